@@ -1,0 +1,1 @@
+"""Readers, sampling priors, cosmology and downloads. NumPy only."""

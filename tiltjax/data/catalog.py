@@ -1,0 +1,63 @@
+"""Events and injections in memory."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+Table = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class ZeroSpinRun:
+    """Samples of one event from a run in which one hole or both do not spin.
+
+    `columns` lacks those holes' spins. Its `prior` shares the spinning run's constant: that run's prior is this one
+    times the density of the missing spins. `log_evidence_ratio` is ln(Z of this run / Z of the spinning run).
+    """
+
+    columns: Table
+    log_evidence_ratio: float
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """Equal-weight posterior samples: the seven columns and `prior`, their sampling density up to a constant."""
+
+    columns: Table
+    zero_spin: Mapping[str, ZeroSpinRun] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.columns["prior"])
+
+
+class Events(Mapping[str, Event]):
+    """A catalog: events by name, in a fixed order."""
+
+    def __init__(self, events: Mapping[str, Event]) -> None:
+        self._events = dict(events)
+
+    def __getitem__(self, name: str) -> Event:
+        return self._events[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._events)
+
+    def __len__(self) -> int:
+        return len(self._events)
+
+
+@dataclass(frozen=True, eq=False)
+class Injections:
+    """Found injections: the seven columns and `prior`, the normalised density that they were drawn from.
+
+    `total_generated` counts missed ones too; `analysis_time` is in years. `zero_spin` holds campaigns without spin.
+    """
+
+    columns: Table
+    total_generated: float
+    analysis_time: float
+    zero_spin: Mapping[str, "Injections"] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.columns["prior"])
