@@ -1,0 +1,75 @@
+"""Event names: short and long forms, and choosing events by them."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from tiltjax.data.checks import listing
+from tiltjax.data.event_lists import EVENT_LISTS, LONG_NAMES
+from tiltjax.errors import TiltjaxError, unknown_name
+
+Selection = str | Iterable[str]
+
+EVENT_NAME = re.compile(r"GW(\d{6})(?:_(\d{6}))?(?!\d)", re.IGNORECASE)
+
+
+def long_name(name: str) -> str:
+    """The name with its time of day, where that is known."""
+    return LONG_NAMES.get(name.upper(), name.upper()) if EVENT_NAME.fullmatch(name) else name
+
+
+def may_be_same(first: str, second: str) -> bool:
+    """Whether two names can mean one event."""
+    short, long = sorted((long_name(first), long_name(second)), key=len)
+    return short == long or (bool(EVENT_NAME.fullmatch(long)) and short == long[:8])
+
+
+def matches(name: str, known: Collection[str]) -> list[str]:
+    """The known names that `name` can mean."""
+    return [name] if name in known else [other for other in known if may_be_same(name, other)]
+
+
+def resolve(name: str, known: Collection[str]) -> str:
+    """The one known event that `name` means."""
+    found = matches(name, known)
+    if len(found) > 1:
+        raise TiltjaxError(f"The event name {name!r} is ambiguous. Choose from: {listing(found)}.")
+    if not found:
+        raise unknown_name("event or event list", name, [*known, *EVENT_LISTS])
+    return found[0]
+
+
+def select(known: Collection[str], include: Selection | None, exclude: Selection | None) -> list[str]:
+    """The known events that are included and not excluded, in their own order. Entries may name event lists."""
+    kept, dropped = set(known), set()
+    excluded = _entries(exclude)
+    if include is not None:
+        kept = {name for entry in _entries(include) for name in _included(entry, known, excluded)}
+    wanted = [name for entry in _entries(include) for name in EVENT_LISTS.get(entry, ())]
+    for entry in excluded:
+        if entry in EVENT_LISTS:
+            dropped.update(match for name in EVENT_LISTS[entry] for match in matches(name, known))
+        elif matches(entry, known) or not matches(entry, wanted):
+            dropped.add(resolve(entry, known))
+    chosen = [name for name in known if name in kept and name not in dropped]
+    if not chosen:
+        raise TiltjaxError("No event is left. Check `include` and `exclude`.")
+    return chosen
+
+
+def _entries(selection: Selection | None) -> list[str]:
+    if selection is None:
+        return []
+    return [selection] if isinstance(selection, str) else [str(entry) for entry in selection]
+
+
+def _included(entry: str, known: Collection[str], excluded: list[str]) -> list[str]:
+    if entry not in EVENT_LISTS:
+        return [resolve(entry, known)]
+    wanted = [name for name in EVENT_LISTS[entry] if not matches(name, excluded)]
+    missing = [name for name in wanted if not matches(name, known)]
+    if missing:
+        raise TiltjaxError(
+            f"The event list {entry!r} needs {listing(missing)}, which the source lacks. "
+            "Add their samples, or name them in `exclude` to go without."
+        )
+    return [resolve(name, known) for name in wanted]

@@ -1,0 +1,51 @@
+"""Writing files so that none is ever left half-written under its final name."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tiltjax.errors import TiltjaxError
+
+_NEARLY_FULL_BYTES = 65536
+
+
+def refuse_existing(path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    """Stop if writing to `path` would replace something unasked. Call it before long work, too."""
+    if not overwrite and os.path.lexists(path):
+        raise TiltjaxError(f"{path} already exists. Choose another path, or pass --overwrite (overwrite=True).")
+
+
+def write_error(path: Path, error: OSError) -> TiltjaxError:
+    """The message for a failed write."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return TiltjaxError(f"Cannot write {path}: the disk is full. Free some space, or write elsewhere.")
+    return TiltjaxError(f"Cannot write {path}: {os.strerror(error.errno) if error.errno else error}.")
+
+
+@contextmanager
+def atomic_path(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Path]:
+    """Yield a hidden path beside `path`, with the same suffix, which becomes `path` if the block succeeds."""
+    path = Path(path)
+    refuse_existing(path, overwrite)
+    temporary = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        refuse_existing(path, overwrite)
+        temporary.replace(path)
+    except OSError as error:
+        raise write_error(path, error) from error
+    except RuntimeError as error:
+        # HDF5 reports a full disk in this way when it closes a file.
+        if shutil.disk_usage(path.parent).free > _NEARLY_FULL_BYTES:
+            raise
+        raise write_error(path, OSError(errno.ENOSPC, "")) from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
