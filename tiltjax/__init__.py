@@ -1,0 +1,31 @@
+"""Fast, checked population inference for the spins of merging black holes."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command line starts without waiting for JAX.
+_HOMES = {
+    "errors": ["TiltjaxError"],
+    "edges": ["edge"],
+    "data": ["load_events", "load_injections", "save_events", "save_injections"],
+    "models": ["LogUniform", "Model", "Normal", "Uniform", "both_holes", "mixture", "model", "preset", "zero_spin"],
+    "inference.likelihood": ["Likelihood"],
+    "inference.sampling": ["sample"],
+    "results": ["Result", "load_result"],
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("data", "models"):
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "data", "models"]

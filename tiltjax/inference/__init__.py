@@ -1,0 +1,1 @@
+"""The likelihood, its cuts, samplers, evidences and comparisons of models."""

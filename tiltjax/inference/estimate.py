@@ -1,0 +1,16 @@
+"""What the Monte Carlo sums say at one point, or at many."""
+
+from typing import Any, NamedTuple
+
+
+class Estimate(NamedTuple):
+    """Each field is a scalar per point, but for those that start with `event_`, which have one entry per event."""
+
+    log_likelihood: Any  # sum of event_log_likelihood - N ln(efficiency)
+    variance: Any  # of log_likelihood: sum of event_variance + selection_variance
+    event_log_likelihood: Any  # ln(mean w)
+    event_variance: Any
+    event_n_eff: Any  # (sum w)^2 / sum w^2
+    efficiency: Any  # the share of mergers that is detected
+    injection_n_eff: Any  # efficiency^2 / its variance
+    selection_variance: Any  # N^2 / injection_n_eff
