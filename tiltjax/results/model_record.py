@@ -1,0 +1,69 @@
+"""What a result keeps of its model: enough to restore a preset, and to recognise any other."""
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from tiltjax.errors import TiltjaxError
+
+if TYPE_CHECKING:
+    from tiltjax.models import Model, Prior
+
+
+def record_of(model: "Model") -> dict[str, Any]:
+    return {
+        "model": model.name,
+        "priors": {name: repr(model.priors[name]) for name in model.parameters},
+        "fixed": dict(model.fixed),
+        "factors": _factors(model),
+    }
+
+
+def _factors(model: "Model") -> list[str]:
+    return sorted(
+        f"{'' if factor.built_in else 'user:'}{factor.name}({', '.join(factor.arguments.values())})"
+        for factor in model.factors
+    )
+
+
+def differences(model: "Model", attrs: Mapping[str, Any]) -> list[str]:
+    """How `model` departs from the one on record."""
+    record = record_of(model)
+    found = ["its factors"] if attrs.get("factors", record["factors"]) != record["factors"] else []
+    now, then = record["priors"] | record["fixed"], attrs.get("priors", {}) | attrs.get("fixed", {})
+    return found + [f"the prior of {name}" for name in now | then if then and not _same(now.get(name), then.get(name))]
+
+
+def _same(first: Any, second: Any) -> bool:
+    return first == second or (_parse(first) is not None and _parse(first) == _parse(second))
+
+
+def restored_preset(attrs: Mapping[str, Any]) -> "Model | None":
+    """The recorded model if it is a preset, with its priors as they were."""
+    from tiltjax.models import PRESETS, preset
+
+    name = attrs.get("preset", attrs.get("model"))
+    if name not in PRESETS:
+        return None
+    priors = {key: prior for key, text in attrs.get("priors", {}).items() if (prior := _parse(text)) is not None}
+    try:
+        model = preset(name)
+        if differences(model, attrs):
+            model = model.with_priors(priors | attrs.get("fixed", {}))
+    except TiltjaxError:
+        return None
+    return None if differences(model, attrs) else model.named(attrs["model"])
+
+
+def _parse(text: Any) -> "Prior | None":
+    """One of tiltjax's own priors from its repr, without evaluating anything."""
+    from tiltjax.models import LogUniform, Normal, Uniform
+
+    kinds: dict[str, Any] = {"Uniform": Uniform, "LogUniform": LogUniform, "Normal": Normal}
+    match = re.fullmatch(r"(\w+)\((.*)\)", str(text))
+    if match is None or match[1] not in kinds:
+        return None
+    try:
+        return kinds[match[1]](**{key: float(value) for key, value in re.findall(r"(\w+)=([^,]+)", match[2])})
+    except (TypeError, ValueError):
+        return None

@@ -1,0 +1,142 @@
+"""The draws of one run, with the record of how they were made."""
+
+import math
+import os
+import platform
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from tiltjax import __version__
+from tiltjax.errors import TiltjaxError
+from tiltjax.results import storage
+from tiltjax.results.model_record import differences, record_of, restored_preset
+from tiltjax.results.summary import Summary, summarise
+
+if TYPE_CHECKING:
+    from tiltjax.models import Model
+
+RESULT_FILE = "result.nc"
+
+
+class Result:
+    """Equally weighted posterior draws.
+
+    `posterior` and `sample_stats` are xarray Datasets over (chain, draw). `attrs` is a plain dict, saved with them.
+    """
+
+    def __init__(
+        self,
+        posterior: Mapping[Any, Any],
+        sample_stats: Mapping[Any, Any],
+        attrs: Mapping[str, Any],
+        model: "Model | None" = None,
+    ) -> None:
+        self.posterior = _dataset(posterior)
+        self.sample_stats = _dataset(sample_stats)
+        self.attrs: dict[str, Any] = {
+            "format_version": storage.FORMAT_VERSION,
+            "versions": _versions(),
+            "log_evidence": math.nan,
+            "log_evidence_error": math.nan,
+            **attrs,
+        }
+        if model is not None:
+            self.attrs |= record_of(model) | {"model": attrs.get("model", model.name)}
+        self._model = model
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.name}: {self.size} draws{'' if self.converged else ', NOT converged'}>"
+
+    @property
+    def name(self) -> str:
+        return str(self.attrs.get("model", "model"))
+
+    @property
+    def model(self) -> "Model":
+        """The fitted model. A loaded result restores a preset by itself, and needs `with_model` for any other."""
+        if self._model is None:
+            self._model = restored_preset(self.attrs)
+        if self._model is None:
+            raise TiltjaxError(
+                f"The result of {self.name!r} does not hold its model, because a result never holds code. Pass it: "
+                "tj.load_result(path, model=model), or `tiltjax report --config CONFIG`."
+            )
+        return self._model
+
+    @property
+    def size(self) -> int:
+        """The number of draws in all chains."""
+        return math.prod((self.posterior or self.sample_stats).sizes.values())
+
+    @property
+    def log_evidence(self) -> float:
+        """ln Z over the whole prior, with the cut region counting as zero. NaN if the run has none."""
+        return float(self.attrs["log_evidence"])
+
+    @property
+    def log_evidence_error(self) -> float:
+        return float(self.attrs["log_evidence_error"])
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.attrs.get("converged", False))
+
+    def draws(self, count: int | None = None) -> dict[str, np.ndarray]:
+        """The posterior as flat arrays, chain after chain; with `count`, evenly thinned to at most that many."""
+        return {str(name): array.values.ravel()[self.rows(count)] for name, array in self.posterior.items()}
+
+    def rows(self, count: int | None = None) -> np.ndarray:
+        """The flat indices of the draws that `draws(count)` returns."""
+        count = self.size if count is None else min(count, self.size)
+        return np.arange(count) * self.size // max(count, 1)
+
+    def with_attrs(self, **attrs: Any) -> "Result":
+        """A copy with more attributes."""
+        return Result(self.posterior, self.sample_stats, self.attrs | attrs, self._model)
+
+    def with_model(self, model: "Model") -> "Result":
+        """A copy that knows its model, which must be the one that was fitted."""
+        if found := differences(model, self.attrs):
+            raise TiltjaxError(f"{model.name!r} is not the model of this result. It differs in {', '.join(found)}.")
+        return Result(self.posterior, self.sample_stats, self.attrs, model)
+
+    def summary(self) -> Summary:
+        """Medians, 90% intervals, diagnostics and warnings. Print it, or read its `table`."""
+        return summarise(self.posterior, self.sample_stats, self.attrs)
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write the result so that ArviZ can read it too. The file appears whole or not at all."""
+        storage.write(path, {"posterior": self.posterior, "sample_stats": self.sample_stats}, self.attrs, overwrite)
+
+
+def load_result(path: str | os.PathLike[str], model: "Model | None" = None) -> Result:
+    """Read a result file, or the one in a run's folder. Pass `model` if it was not a preset."""
+    groups, attrs = storage.read(Path(path) / RESULT_FILE if Path(path).is_dir() else path)
+    result = Result(groups["posterior"], groups["sample_stats"], attrs)
+    return result if model is None else result.with_model(model)
+
+
+def _dataset(arrays: Mapping[Any, Any]) -> xr.Dataset:
+    chains = {name: np.atleast_2d(np.asarray(values)) for name, values in arrays.items()}
+    shapes = {values.shape for values in chains.values()}
+    if len(shapes) > 1 or any(len(shape) != 2 for shape in shapes):
+        raise TiltjaxError(f"All arrays of a result need one shape (chain, draw), but they have {sorted(shapes)}.")
+    coords = {axis: np.arange(size) for shape in shapes for axis, size in zip(("chain", "draw"), shape, strict=True)}
+    return xr.Dataset({name: (("chain", "draw"), values) for name, values in chains.items()}, coords)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = {"tiltjax": __version__, "python": platform.python_version()}
+    for package in ("jax", "numpy", "blackjax", "jaxns", "numpyro"):
+        try:
+            found[package] = version(package)
+        except PackageNotFoundError:
+            continue
+    return found
