@@ -8,6 +8,28 @@ import numpy as np
 Table = Mapping[str, np.ndarray]
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where an event's samples came from, and how their prior was rebuilt. None means unknown or not needed."""
+
+    source: str | None = None
+    label: str | None = None
+    distance_prior: str | None = None
+    mass_prior: str | None = None
+    cosmology: str | None = None
+    max_spin: float | None = None
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """What a release file says of its injections, and the thresholds that decided which were found."""
+
+    source: str | None = None
+    runs: tuple[str, ...] = ()
+    far_threshold: float | None = None
+    snr_threshold: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class ZeroSpinRun:
     """Samples of one event from a run in which one hole or both do not spin.
@@ -26,16 +48,18 @@ class Event:
 
     columns: Table
     zero_spin: Mapping[str, ZeroSpinRun] = field(default_factory=dict)
+    origin: Origin = Origin()
 
     def __len__(self) -> int:
         return len(self.columns["prior"])
 
 
 class Events(Mapping[str, Event]):
-    """A catalog: events by name, in a fixed order."""
+    """A catalog: events by name, in a fixed order. `far_threshold` (per year) is what selected them, if known."""
 
-    def __init__(self, events: Mapping[str, Event]) -> None:
+    def __init__(self, events: Mapping[str, Event], far_threshold: float | None = None) -> None:
         self._events = dict(events)
+        self.far_threshold = far_threshold
 
     def __getitem__(self, name: str) -> Event:
         return self._events[name]
@@ -46,18 +70,24 @@ class Events(Mapping[str, Event]):
     def __len__(self) -> int:
         return len(self._events)
 
+    def __repr__(self) -> str:
+        return f"Events({len(self)} events, {sum(map(len, self.values()))} samples)"
+
 
 @dataclass(frozen=True, eq=False)
 class Injections:
     """Found injections: the seven columns and `prior`, the normalised density that they were drawn from.
 
     `total_generated` counts missed ones too; `analysis_time` is in years. `zero_spin` holds campaigns without spin.
+    `allow_mismatch` names the checks of `check_pairing` that the user waived.
     """
 
     columns: Table
     total_generated: float
     analysis_time: float
     zero_spin: Mapping[str, "Injections"] = field(default_factory=dict)
+    campaign: Campaign = Campaign()
+    allow_mismatch: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.columns["prior"])

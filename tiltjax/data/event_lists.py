@@ -42,4 +42,12 @@ EVENT_LISTS: dict[str, tuple[str, ...]] = {
 }
 
 # Events whose official name is the date alone. GW190521 is not GW190521_074359.
-LONG_NAMES = {name[:8]: name for name in GWTC1 + _names("170817_124104 190412_053044 190521_030229 190814_211039")}
+LONG_NAMES = {
+    name[:8]: name for name in GWTC1 + _names("170817_124104 190412_053044 190425_081805 190521_030229 190814_211039")
+}
+
+# Every O1 to O3 candidate below 1 per year in GWTC-3 (arXiv:2111.03634), those with a neutron star included.
+LIST_FAR_THRESHOLD = 1.0
+SIGNIFICANT_THROUGH_O3 = _THROUGH_GWTC3 + _names("""
+    170817_124104 190425_081805 190426_152155 190814_211039 190917_114630 200105_162426 200115_042309
+""")

@@ -1,13 +1,13 @@
 """Event names: short and long forms, and choosing events by them."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from tiltjax.data.checks import listing
 from tiltjax.data.event_lists import EVENT_LISTS, LONG_NAMES
 from tiltjax.errors import TiltjaxError, unknown_name
 
-Selection = str | Iterable[str]
+Selection = str | Collection[str]
 
 EVENT_NAME = re.compile(r"GW(\d{6})(?:_(\d{6}))?(?!\d)", re.IGNORECASE)
 
@@ -19,6 +19,8 @@ def long_name(name: str) -> str:
 
 def may_be_same(first: str, second: str) -> bool:
     """Whether two names can mean one event."""
+    if first[:8].upper() != second[:8].upper():
+        return False
     short, long = sorted((long_name(first), long_name(second)), key=len)
     return short == long or (bool(EVENT_NAME.fullmatch(long)) and short == long[:8])
 
@@ -38,25 +40,31 @@ def resolve(name: str, known: Collection[str]) -> str:
     return found[0]
 
 
+def members(entry: str, known: Collection[str]) -> list[str]:
+    """The known events in a named list, or else the one event that `entry` means."""
+    if entry in EVENT_LISTS:
+        return [match for name in EVENT_LISTS[entry] for match in matches(name, known)]
+    return [resolve(entry, known)]
+
+
 def select(known: Collection[str], include: Selection | None, exclude: Selection | None) -> list[str]:
     """The known events that are included and not excluded, in their own order. Entries may name event lists."""
     kept, dropped = set(known), set()
-    excluded = _entries(exclude)
+    included, excluded = entries(include), entries(exclude)
     if include is not None:
-        kept = {name for entry in _entries(include) for name in _included(entry, known, excluded)}
-    wanted = [name for entry in _entries(include) for name in EVENT_LISTS.get(entry, ())]
+        kept = {name for entry in included for name in _included(entry, known, excluded)}
+    wanted = [name for entry in included for name in EVENT_LISTS.get(entry, ())]
     for entry in excluded:
-        if entry in EVENT_LISTS:
-            dropped.update(match for name in EVENT_LISTS[entry] for match in matches(name, known))
-        elif matches(entry, known) or not matches(entry, wanted):
-            dropped.add(resolve(entry, known))
+        # A member of an included list may be excluded because its samples are not at hand.
+        if matches(entry, known) or not matches(entry, wanted):
+            dropped.update(members(entry, known))
     chosen = [name for name in known if name in kept and name not in dropped]
     if not chosen:
-        raise TiltjaxError("No event is left. Check `include` and `exclude`.")
+        raise TiltjaxError("`include` and `exclude` leave no event." if known else "The source holds no events.")
     return chosen
 
 
-def _entries(selection: Selection | None) -> list[str]:
+def entries(selection: Selection | None) -> list[str]:
     if selection is None:
         return []
     return [selection] if isinstance(selection, str) else [str(entry) for entry in selection]

@@ -1,49 +1,70 @@
-"""The prepared layout."""
+"""The prepared layout: HDF5 with a dataset per column, and what is known of the data's origin as attributes."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, fields
 from typing import Any
 
 import h5py
 
-from tiltjax.data.catalog import Event, Events, Injections, ZeroSpinRun
-from tiltjax.data.checks import checked_columns, culprit, positive_number, require
+from tiltjax.data.catalog import Campaign, Events, Injections, Origin
+from tiltjax.data.tables import finite_or_none, scalar
+from tiltjax.errors import TiltjaxError
 from tiltjax.files import atomic_path
 
 
-def save_events(events: Events, path: Any, overwrite: bool = False) -> None:
-    with atomic_path(path, overwrite) as temporary, h5py.File(temporary, "w", track_order=True) as file:
+def save_events(events: Events, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    """Write a group per event, with its zero-spin runs under `zero_spin/<kind>`."""
+    with _new_file(path, overwrite) as file:
+        _write_attributes(file, {"far_threshold": events.far_threshold})
         for name, event in events.items():
-            file.create_group(name).update(event.columns)
+            if "/" in name or not name:
+                raise TiltjaxError(f"The event name {name!r} cannot name an HDF5 group. Rename the event.")
+            group = file.create_group(name)
+            group.update(event.columns)
+            _write_attributes(group, asdict(event.origin))
             for kind, run in event.zero_spin.items():
-                group = file.create_group(f"{name}/zero_spin/{kind}")
-                group.update({**run.columns, "log_evidence_ratio": run.log_evidence_ratio})
+                group.create_group(f"zero_spin/{kind}").update(run.columns, log_evidence_ratio=run.log_evidence_ratio)
 
 
-def save_injections(injections: Injections, path: Any, overwrite: bool = False) -> None:
-    with atomic_path(path, overwrite) as temporary, h5py.File(temporary, "w") as file:
+def save_injections(injections: Injections, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    """Write the columns and totals at the root, with zero-spin campaigns under `zero_spin/<kind>`."""
+    with _new_file(path, overwrite) as file:
         _write_injections(file, injections)
 
 
-def _write_injections(group: Any, injections: Injections) -> None:
-    group.update(injections.columns)
-    group.update(total_generated=injections.total_generated, analysis_time=injections.analysis_time)
+def read_origin(group: Any, source: str) -> Origin:
+    stored = {field.name: scalar(group.attrs[field.name]) for field in fields(Origin) if field.name in group.attrs}
+    return Origin(**{"source": source, **stored})
+
+
+def read_campaign(attributes: Any) -> Campaign:
+    return Campaign(
+        scalar(attributes.get("source")),
+        tuple((scalar(attributes.get("runs")) or "").split()),
+        finite_or_none(attributes.get("far_threshold")),
+        finite_or_none(attributes.get("snr_threshold")),
+    )
+
+
+@contextmanager
+def _new_file(path: str | os.PathLike[str], overwrite: bool) -> Iterator[h5py.File]:
+    # Through a Python file, a full disk is an ordinary OSError; HDF5's own driver can crash on one.
+    with (
+        atomic_path(path, overwrite) as temporary,
+        temporary.open("w+b") as stream,
+        h5py.File(stream, "w", track_order=True) as file,
+    ):
+        yield file
+
+
+def _write_injections(group: h5py.Group, injections: Injections) -> None:
+    group.update(injections.columns, total_generated=injections.total_generated, analysis_time=injections.analysis_time)
+    _write_attributes(group, {**asdict(injections.campaign), "runs": " ".join(injections.campaign.runs) or None})
     for kind, campaign in injections.zero_spin.items():
         _write_injections(group.create_group(f"zero_spin/{kind}"), campaign)
 
 
-def read_event(name: str, group: Any) -> Event:
-    with culprit(f"event {name}"):
-        runs = {
-            kind: ZeroSpinRun(checked_columns(run, kind), float(run["log_evidence_ratio"][()]))
-            for kind, run in group.get("zero_spin", {}).items()
-        }
-        return Event(checked_columns(group), runs)
-
-
-def read_injections(group: Any, kind: str | None = None) -> Injections:
-    require(group, ["total_generated", "analysis_time"])
-    return Injections(
-        checked_columns(group, kind),
-        positive_number("total_generated", group["total_generated"]),
-        positive_number("analysis_time", group["analysis_time"]),
-        {kind: read_injections(campaign, kind) for kind, campaign in group.get("zero_spin", {}).items()},
-    )
+def _write_attributes(group: h5py.Group, values: dict[str, Any]) -> None:
+    group.attrs.update({name: value for name, value in values.items() if value is not None})

@@ -1,0 +1,69 @@
+"""What a user can state about event files that the files do not state themselves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tiltjax.cosmology import COSMOLOGIES, Cosmology
+from tiltjax.data.checks import positive_number
+from tiltjax.data.sampling_prior import DISTANCE_PRIORS, MASS_PRIORS
+from tiltjax.errors import TiltjaxError, unknown_name
+
+CosmologySetting = str | Sequence[float] | Cosmology
+
+CHOICES = {
+    "distance_prior": tuple(DISTANCE_PRIORS),
+    "mass_prior": tuple(MASS_PRIORS),
+    "mass_frame": ("source", "detector"),
+}
+_NAMES = ("label", *CHOICES, "cosmology")
+
+
+@dataclass(frozen=True)
+class ReadSettings:
+    """Settings for one event. Those in `overruling` were given for it by name, and may contradict its file."""
+
+    label: str | Sequence[str] | None = None
+    distance_prior: str | None = None
+    mass_prior: str | None = None
+    mass_frame: str | None = None
+    cosmology: CosmologySetting | None = None
+    overruling: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in (None, *choices):
+                raise unknown_name(name, getattr(self, name), choices)
+        self.named_cosmology()
+
+    def overridden(self, changes: Mapping[str, Any]) -> "ReadSettings":
+        for name in changes:
+            if name not in _NAMES:
+                raise unknown_name("setting in `overrides`", name, _NAMES)
+        return replace(self, **changes, overruling=self.overruling | set(changes))
+
+    def given(self) -> list[str]:
+        return [name for name in _NAMES if getattr(self, name) is not None]
+
+    def settle(self, name: str, stated: str | None) -> str | None:
+        """The value of a setting, from the user or from what the file has `stated`."""
+        given = getattr(self, name)
+        if given is None or stated is None or given == stated or name in self.overruling:
+            return given or stated
+        raise TiltjaxError(
+            f"`{name}` is {given!r}, but the file establishes {stated!r}. Give the setting in `overrides`, "
+            "for just the events that need it: there it overrules the file."
+        )
+
+    def named_cosmology(self) -> Cosmology | None:
+        setting = self.cosmology
+        if setting is None or isinstance(setting, Cosmology):
+            return setting
+        if isinstance(setting, str):
+            if setting not in COSMOLOGIES:
+                raise unknown_name("cosmology", setting, COSMOLOGIES)
+            return COSMOLOGIES[setting]
+        if not isinstance(setting, Sequence) or len(setting) != 2:
+            raise TiltjaxError(f"`cosmology` must be one of {', '.join(COSMOLOGIES)}, or [H0, Omega_m].")
+        hubble, matter = (positive_number("cosmology", value) for value in setting)
+        return Cosmology(f"H0={hubble:g}, Omega_m={matter:g}", hubble, matter)
