@@ -1,0 +1,262 @@
+"""The hierarchical likelihood of a population model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tiltjax.columns import COLUMNS
+from tiltjax.data import check_pairing, load_events, load_injections
+from tiltjax.data.catalog import Events, Injections
+from tiltjax.errors import TiltjaxError, unknown_name
+from tiltjax.inference import any_precision
+from tiltjax.inference.cuts import Cut, make_cut
+from tiltjax.inference.estimate import Estimate
+from tiltjax.inference.estimator import Estimator
+from tiltjax.inference.parallel import in_parallel
+from tiltjax.inference.runs import make_runs
+from tiltjax.kernel.sums import SCHEDULES, Schedule
+from tiltjax.kernel.tiles import unpack
+from tiltjax.models import Model
+from tiltjax.models.checks import check_model
+from tiltjax.models.joint_prior import Params
+
+
+class Weights(NamedTuple):
+    """Each sample's share of its event's likelihood, and each injection's share of the efficiency.
+
+    Both are split by run: "spinning", and any zero-spin runs in use. The shares of an event sum to 1 over its runs.
+    """
+
+    events: dict[str, dict[str, np.ndarray]]
+    injections: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class _Description:
+    model: Model
+    events: Events
+    injections: Injections
+    cut: Cut
+    settings: dict[str, Any]
+    run_sectors: tuple[str, ...]
+
+
+class Likelihood(eqx.Module):
+    """ln L = sum over events of ln(mean w) - N ln(efficiency), with the merger rate marginalised.
+
+    `cuts` is "variance" (Var(ln L) < `max_variance`, 4 by default), "gwtc4", "gwtc3" or "gwtc3-scaled". `precision`
+    is that of each sample's weight. The widths are those of the kernel that stands in for zero spin where events or
+    injections have no zero-spin run. Without `selection_spins`, spins are left out of the efficiency. `schedule`,
+    "cpu" or "gpu", follows the device by default.
+
+    A likelihood is a pytree: pass it to your own compiled functions as an argument, so that the data are not baked in.
+    """
+
+    estimator: Estimator
+    _description: _Description = eqx.field(static=True)
+
+    def __init__(
+        self,
+        model: Model,
+        events: Any,
+        injections: Any,
+        *,
+        cuts: str = "variance",
+        max_variance: float | None = None,
+        precision: str = "float32",
+        zero_spin_width: float = 0.1,
+        zero_spin_width_injections: float = 0.2,
+        selection_spins: bool = True,
+        schedule: str | None = None,
+    ) -> None:
+        events, injections = load_events(events), load_injections(injections)
+        cut = make_cut(cuts, {name: len(event) for name, event in events.items()}, max_variance)
+        schedule = schedule or ("cpu" if jax.default_backend() == "cpu" else "gpu")
+        widths = (zero_spin_width, zero_spin_width_injections)
+        _check_settings(precision, schedule, widths)
+        _check_coverage(model, events)
+        check_model(model)
+        check_pairing(events, injections, model.support)
+        runs = make_runs(events, injections, model.sectors, widths, selection_spins)
+        self.estimator = Estimator.build(model, runs, precision, SCHEDULES[schedule])
+        settings = {"cuts": cuts, "max_variance": max_variance, "precision": precision, "zero_spin_width": widths[0]}
+        settings |= {"zero_spin_width_injections": widths[1], "selection_spins": selection_spins}
+        self._description = _Description(model, events, injections, cut, settings, tuple(run.sector for run in runs))
+
+    def __repr__(self) -> str:
+        return f"<Likelihood of {self.model.name} for {len(self.events)} events, {self.cut.rule}>"
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__  # type: ignore[assignment]
+
+    @property
+    def model(self) -> Model:
+        return self._description.model
+
+    @property
+    def events(self) -> Events:
+        return self._description.events
+
+    @property
+    def injections(self) -> Injections:
+        return self._description.injections
+
+    @property
+    def cut(self) -> Cut:
+        return self._description.cut
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords that make this likelihood from its model and data."""
+        return dict(self._description.settings)
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.estimator.kernel.schedule
+
+    @property
+    def precision(self) -> str:
+        """The precision in use, which is float64 if the model failed the check of float32."""
+        return self.estimator.kernel.program.dtype.name
+
+    def with_settings(self, **changes: Any) -> "Likelihood":
+        """The likelihood of the same model and data under other keywords, or for other `model`, `events` or `injections`."""
+        if "cuts" in changes:
+            changes.setdefault("max_variance", None)
+        same = {
+            "model": self.model,
+            "events": self.events,
+            "injections": self.injections,
+            "schedule": self.schedule.name,
+        }
+        return Likelihood(**same | self.settings | changes)
+
+    def cut_named(self, name: str) -> Cut:
+        """Another cut for the same events."""
+        return make_cut(name, {key: len(event) for key, event in self.events.items()})
+
+    def __call__(self, params: Params) -> Array:
+        """ln L before any cut; -inf where an event has no sample inside the model."""
+        return any_precision.differentiable(_log_likelihood, self.estimator, self._free(params))
+
+    def variance(self, params: Params) -> Array:
+        """The Monte Carlo variance of ln L."""
+        return any_precision.differentiable(_variance, self.estimator, self._free(params))
+
+    def estimate(self, params: Params) -> Estimate:
+        """ln L with the efficiency, variances and every N_eff. It has no gradient."""
+        return any_precision.constant(Estimator.estimate, self.estimator, self._free(params))
+
+    def passes(self, params: Params) -> Array:
+        """Whether the point passes the cut."""
+        return self.cut.passes(self.estimate(params))
+
+    def evaluate(self, params: Mapping[str, Any]) -> Estimate:
+        """`estimate` at many points, on every core: each parameter is an array, and the result is float64 NumPy."""
+        arrays = np.broadcast_arrays(*(np.asarray(value, float) for value in self._free(params, np.asarray).values()))
+        shape, size, batch = arrays[0].shape, arrays[0].size, self.schedule.batch
+
+        def evaluate_batch(start: int) -> Estimate:
+            rows = np.minimum(np.arange(start, start + batch), size - 1)
+            return _estimate_batch(
+                self.estimator, dict(zip(self.model.parameters, (a.flat[rows] for a in arrays), strict=True))
+            )
+
+        parts = in_parallel(evaluate_batch, range(0, size, batch), None if self.schedule.on_cpu else 1)
+        return jax.tree.map(lambda *part: np.concatenate(part)[:size].reshape(shape + part[0].shape[1:]), *parts)
+
+    def weights(self, params: Params) -> Weights:
+        """Every sample's and injection's share, as NumPy arrays."""
+        kernel, names = self.estimator.kernel, list(self.events)
+        with jax.enable_x64():
+            values = kernel.layout.split(np.asarray(_values(kernel, self._free(params))))
+            scales = np.asarray(unpack(self.estimator.run_constants))[0]
+        owners = np.asarray(self.estimator.owner_of_run)
+        totals = np.bincount(owners, scales * [run.sum(dtype=float) for run in values])
+        shares: list[dict[str, np.ndarray]] = [{} for _ in totals]
+        for owner, sector, scale, run in zip(owners, self._description.run_sectors, scales, values, strict=True):
+            shares[owner][sector] = run.astype(float) * (scale / totals[owner] if totals[owner] else 0.0)
+        return Weights(dict(zip(names, shares, strict=False)), shares[-1])
+
+    def sensitive_volume(self, params: Params) -> Array:
+        """<VT> in Gpc^3 yr: the number of detections expected at a local rate of 1 per Gpc^3 per year."""
+        volume = self.model.volume(params)
+        if volume is None:
+            raise TiltjaxError(
+                f"Model {self.model.name!r} defines no volume. Build its redshifts with tj.models.rate_history."
+            )
+        return self.injections.analysis_time * volume * self.estimate(params).efficiency
+
+    def draw_rates(
+        self, params: Mapping[str, np.ndarray], seed: int = 0, efficiency: np.ndarray | None = None
+    ) -> np.ndarray | None:
+        """For each of many points, a draw of the merger rate at z = 0 in Gpc^-3 yr^-1 under a 1 / rate prior.
+
+        None if the model defines no volume. Give `efficiency` if it is already known at those points.
+        """
+        efficiency = self.evaluate(params).efficiency if efficiency is None else efficiency
+        flat = {name: np.broadcast_to(params[name], efficiency.shape).ravel() for name in self.model.parameters}
+        with jax.enable_x64():
+            volume = jax.jit(jax.vmap(self.model.volume, axis_size=efficiency.size))(flat)
+        if volume is None:
+            return None
+        expected = np.random.default_rng(seed).gamma(len(self.events), size=efficiency.shape)
+        return expected / (self.injections.analysis_time * np.reshape(volume, efficiency.shape) * efficiency)
+
+    def _free(self, params: Params, convert: Callable[..., Any] = jnp.asarray) -> dict[str, Array]:
+        if missing := [name for name in self.model.parameters if name not in params]:
+            strays = [name for name in params if name not in self.model.priors]
+            hint = f" {unknown_name('parameter', strays[0], missing)}" if strays else ""
+            raise TiltjaxError(f"No value for {', '.join(missing)}, which model {self.model.name!r} needs.{hint}")
+        return {name: convert(params[name], dtype=float) for name in self.model.parameters}
+
+
+def _log_likelihood(estimator: Estimator, params: Mapping[str, Array]) -> Array:
+    return estimator.estimate(params).log_likelihood
+
+
+def _variance(estimator: Estimator, params: Mapping[str, Array]) -> Array:
+    return estimator.estimate(params, variance_gradient=True).variance
+
+
+@jax.jit
+def _estimate_batch(estimator: Estimator, params: Mapping[str, Array]) -> Estimate:
+    return estimator.kernel.schedule.over_points(estimator.estimate)(params)
+
+
+_values = jax.jit(lambda kernel, params: kernel.values(params))
+
+
+def _check_settings(precision: str, schedule: str, widths: tuple[float, float]) -> None:
+    for kind, value, known in (("precision", precision, ("float32", "float64")), ("schedule", schedule, SCHEDULES)):
+        if value not in known:
+            raise unknown_name(kind, value, known)
+    if not all(0 < width <= 1 for width in widths):
+        raise TiltjaxError(f"The zero-spin widths are {widths[0]} and {widths[1]}: both must lie in (0, 1].")
+
+
+def _check_coverage(model: Model, events: Events) -> None:
+    if not isinstance(model, Model):
+        raise TiltjaxError(f"{model!r} is not a model. Use tj.preset(name), or wrap your function with tj.model.")
+    if missing := [column for column in COLUMNS if column not in model.over]:
+        raise TiltjaxError(
+            f"Model {model.name!r} says nothing of {', '.join(missing)}. Multiply it by a model of each, such as "
+            "tj.models.flat(column), or put it into a preset with tj.preset(name).replace(model)."
+        )
+    model.prior  # noqa: B018 (reports an argument without a prior)
+    spinning = "spinning" in model.sectors
+    for name, event in events.items():
+        inside = np.ones(len(event), bool)
+        for column, (low, high) in model.support.items():
+            inside &= (event.columns[column] >= low) & (event.columns[column] <= high)
+            if spinning and not inside.any():
+                raise TiltjaxError(
+                    f"{name} has no sample inside model {model.name!r}: factor {model.part(column).name!r} covers "
+                    f"{column} only from {low:g} to {high:g}. Exclude the event, or use a model that reaches it."
+                )

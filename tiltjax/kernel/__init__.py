@@ -1,0 +1,1 @@
+"""Monte Carlo sums of a plain JAX function over groups of samples, with their gradients."""

@@ -1,0 +1,164 @@
+"""A function of one sample as a graph whose nodes know whether they depend on data, on parameters or on both."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntFlag
+from functools import reduce
+from operator import itemgetter, or_
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from tiltjax.edges import exact_or_smooth
+
+# These have derivative rules of their own only to tidy up 0 * log(0), so they are safe to look inside.
+_TRANSPARENT = ("xlogy", "xlog1py")
+CHOICE = "exact_or_smooth"
+
+
+class Needs(IntFlag):
+    NOTHING = 0
+    DATA = 1
+    PARAMS = 2
+    BOTH = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """`op` names a JAX primitive, a function (`apply`), an "input" or a "constant"; the last two hold a `value`."""
+
+    op: str
+    inputs: tuple["Node", ...]
+    needs: Needs
+    varies: bool  # has a derivative with respect to the parameters
+    is_real_scalar: bool
+    order: int
+    apply: Callable[..., Any] | None = None
+    equation: Any = None
+    value: Any = None
+
+    @property
+    def number(self) -> float | None:
+        """The value of a constant scalar."""
+        return float(self.value) if self.op == "constant" and np.ndim(self.value) == 0 else None
+
+
+class Graph:
+    """Makes nodes, and hands back the existing one when the same work is asked for twice."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[Hashable, Node] = {}
+
+    def _intern(self, key: Hashable, op: str, inputs: Sequence[Node] = (), **fields: Any) -> Node:
+        key = (key, *inputs)
+        if key not in self._nodes:
+            fields.setdefault("needs", reduce(or_, (node.needs for node in inputs), Needs.NOTHING))
+            fields["varies"] = fields.get("varies", True) and (op == "input" or any(node.varies for node in inputs))
+            fields.setdefault("is_real_scalar", True)
+            self._nodes[key] = Node(op, tuple(inputs), order=len(self._nodes), **fields)
+        return self._nodes[key]
+
+    def input(self, name: str, needs: Needs) -> Node:
+        return self._intern(("input", name, needs), "input", needs=needs, varies=needs == Needs.PARAMS, value=name)
+
+    def constant(self, value: Any) -> Node:
+        array = np.asarray(value)
+        key = ("constant", array.dtype, array.shape, array.tobytes())
+        return self._intern(key, "constant", value=array, is_real_scalar=_is_real_scalar(array))
+
+    def call(self, function: Callable[..., Any], *inputs: Node, varies: bool = True) -> Node:
+        """A real scalar that a function makes of other nodes."""
+        return self._intern(function, function.__name__, inputs, apply=function, varies=varies)
+
+    def like(self, node: Node, inputs: Sequence[Node]) -> Node:
+        """The same operation on other inputs."""
+        if tuple(inputs) == node.inputs:
+            return node
+        fields = {name: getattr(node, name) for name in ("varies", "is_real_scalar", "apply", "equation")}
+        return self._intern(("like", node), node.op, inputs, **fields)
+
+    def trace(self, function: Callable[..., Any], columns: Sequence[str], parameters: Sequence[str]) -> Node:
+        """The graph of `function(sample, params)`, for two dicts of float64 scalars."""
+
+        def flat(*values: Any) -> Any:
+            sample = dict(zip(columns, values, strict=False))
+            return function(sample, dict(zip(parameters, values[len(columns) :], strict=True)))
+
+        inputs = [self.input(name, Needs.DATA) for name in columns]
+        inputs += [self.input(name, Needs.PARAMS) for name in parameters]
+        with jax.enable_x64():
+            (output,) = self._inline(jax.make_jaxpr(flat)(*np.zeros(len(inputs))), inputs)
+        return output
+
+    def _inline(self, closed: Any, inputs: Sequence[Node]) -> list[Node]:
+        jaxpr = closed.jaxpr
+        known = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*map(self.constant, closed.consts), *inputs), strict=True))
+
+        def read(atom: Any) -> Node:
+            return (
+                self.constant(np.asarray(atom.val, atom.aval.dtype)) if isinstance(atom, core.Literal) else known[atom]
+            )
+
+        for equation in jaxpr.eqns:
+            known.update(
+                zip(equation.outvars, self._add(equation, [read(atom) for atom in equation.invars]), strict=True)
+            )
+        return [read(atom) for atom in jaxpr.outvars]
+
+    def _add(self, equation: Any, inputs: list[Node]) -> list[Node]:
+        op, params = equation.primitive.name, equation.params
+        if op == "jit" and params["name"] == exact_or_smooth.__name__:
+            aval = equation.outvars[0].aval
+            return [self._intern(CHOICE, CHOICE, inputs, is_real_scalar=_is_real_scalar(aval))]
+        if op == "jit":
+            return self._inline(params["jaxpr"], inputs)
+        if op == "custom_jvp_call" and params["call_jaxpr"].jaxpr.debug_info.func_name in _TRANSPARENT:
+            if inputs[1].needs == Needs.DATA:
+                return self._inline(params["call_jaxpr"], inputs)
+        if op == "convert_element_type" and inputs[0].op == "constant":
+            return [self.constant(inputs[0].value.astype(params["new_dtype"]))]
+        if op in ("convert_element_type", "reshape", "broadcast_in_dim") and len(inputs) == 1:
+            before, after = equation.invars[0].aval, equation.outvars[0].aval
+            if (before.shape, before.dtype) == (after.shape, after.dtype) and params.get("dimensions") is None:
+                return inputs
+        key = (op, *params.items()) if isinstance(params, dict) and _hashable(params) else id(equation)
+        outputs = [
+            {"varies": op != "stop_gradient" and _is_real(out.aval), "is_real_scalar": _is_real_scalar(out.aval)}
+            for out in equation.outvars
+        ]
+        if not equation.primitive.multiple_results:
+            return [self._intern(key, op, inputs, equation=equation, **outputs[0])]
+        results = self._intern(key, op, inputs, equation=equation, is_real_scalar=False)
+        return [
+            self._intern(("item", index), "item", [results], apply=itemgetter(index), **fields)
+            for index, fields in enumerate(outputs)
+        ]
+
+
+def _hashable(params: dict[str, Any]) -> bool:
+    try:
+        hash(tuple(params.items()))
+    except TypeError:
+        return False
+    return True
+
+
+def _is_real(aval: Any) -> bool:
+    return jax.dtypes.issubdtype(aval.dtype, np.floating)
+
+
+def _is_real_scalar(aval: Any) -> bool:
+    return aval.shape == () and aval.dtype == np.float64
+
+
+def ancestors(outputs: Iterable[Node], expand: Callable[[Node], bool] = lambda _: True) -> list[Node]:
+    """The outputs and what they are made from, inputs first. Only nodes that `expand` accepts are looked behind."""
+    seen, waiting = set(), list(outputs)
+    while waiting:
+        node = waiting.pop()
+        if node not in seen:
+            seen.add(node)
+            waiting.extend(node.inputs if expand(node) else ())
+    return sorted(seen, key=lambda node: node.order)

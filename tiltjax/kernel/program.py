@@ -1,0 +1,122 @@
+"""A per-sample function in three stages: data alone, parameters alone, and the rest."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend import core
+
+from tiltjax.kernel import arithmetic
+from tiltjax.kernel.graph import CHOICE, Graph, Needs, Node, ancestors
+from tiltjax.kernel.regroup import regroup
+
+SampleFunction = Callable[[Mapping[str, Array], Mapping[str, Array]], Array]
+
+
+class Program:
+    """`function(sample, params)`, split so that only its last stage runs for each sample of each call.
+
+    The first two stages run in float64 and the last in `dtype`. All three need x64 on. With `plain`, the
+    function's own order of operations is kept.
+    """
+
+    def __init__(
+        self,
+        function: SampleFunction,
+        columns: Sequence[str],
+        parameters: Sequence[str],
+        dtype: str,
+        plain: bool = False,
+    ) -> None:
+        self.function, self.column_names, self.dtype = function, tuple(columns), np.dtype(dtype)
+        graph = Graph()
+        self._output = graph.trace(function, columns, parameters)
+        if not plain:
+            self._output = regroup(graph, self._output)
+        # A node with several results cannot be stored, so it is its items that a later stage is handed.
+        nodes = ancestors([self._output], lambda node: node.needs == Needs.BOTH)
+        self._per_sample = [node for node in nodes if node.needs == Needs.BOTH or node.number is not None]
+        self._columns = [node for node in nodes if node.needs == Needs.DATA]
+        constants = [node for node in nodes if not node.needs & Needs.DATA and node.number is None]
+        self._varying = [node for node in constants if node.varies]
+        self._steady = [node for node in constants if not node.varies]
+        self.has_edges = any(node.op == CHOICE for node in self._per_sample)
+
+    def columns(self, sample: Mapping[str, Array]) -> list[Array]:
+        """Stage 1, at one sample."""
+        return [cast(value, self.dtype) for value in _evaluate_wide(self._columns, sample)]
+
+    @cached_property
+    def columns_of_rows(self) -> Callable[[Mapping[str, np.ndarray]], list[Array]]:
+        return jax.jit(jax.vmap(self.columns))
+
+    def constants(self, params: Mapping[str, Array]) -> tuple[list[Array], list[Array]]:
+        """Stage 2: the constants that have derivatives, and those that have none. Both stay in float64."""
+        values = _evaluate_wide([*self._varying, *self._steady], params)
+        return values[: len(self._varying)], values[len(self._varying) :]
+
+    def value(
+        self, varying: Sequence[Array], steady: Sequence[Array], columns: Sequence[Array], smooth: bool, on_cpu: bool
+    ) -> Array:
+        """Stage 3, at one sample. With `smooth`, ramps stand in for hard edges."""
+        known: dict[Node, Any] = dict(
+            zip((*self._varying, *self._steady, *self._columns), (*varying, *steady, *columns), strict=True)
+        )
+        for node in self._per_sample:
+            inputs = [known[source] for source in node.inputs]
+            known[node] = inputs[smooth] if node.op == CHOICE else _apply_narrow(node, inputs, self.dtype, on_cpu)
+        return jnp.asarray(known[self._output], self.dtype)
+
+
+def cast(value: Any, dtype: np.dtype) -> Any:
+    """Change the precision of a real array, and leave any other alone."""
+    return value.astype(dtype) if jnp.issubdtype(value.dtype, jnp.floating) else value
+
+
+def _evaluate_wide(outputs: Sequence[Node], inputs: Mapping[str, Array]) -> list[Array]:
+    known: dict[Node, Any] = {}
+    for node in ancestors(outputs):
+        known[node] = (
+            inputs[node.value] if node.op == "input" else _apply(node, [known[source] for source in node.inputs])
+        )
+    return [jnp.asarray(known[node]) for node in outputs]
+
+
+def _apply(node: Node, inputs: list[Any], **changed_params: Any) -> Any:
+    if node.op == "constant":
+        return node.value
+    if node.op == CHOICE:
+        return inputs[0]
+    if node.apply is not None:
+        return node.apply(*inputs)
+    primitive = node.equation.primitive
+    with node.equation.ctx.manager:
+        return primitive.bind(*inputs, **primitive.get_bind_params(node.equation.params | changed_params))
+
+
+def _apply_narrow(node: Node, inputs: list[Any], dtype: np.dtype, on_cpu: bool) -> Any:
+    if node.op == "constant":
+        return cast(node.value, dtype)
+    if node.op == "exp2" and on_cpu and dtype == np.float32:
+        return arithmetic.exp2_float32(jnp.asarray(inputs[0], dtype))
+    if node.op == "reciprocal":
+        return arithmetic.reciprocal(*inputs)
+    if node.op in ("max", "min"):
+        value, bound = inputs if node.inputs[0].needs == Needs.BOTH else reversed(inputs)
+        return (arithmetic.maximum if node.op == "max" else arithmetic.minimum)(value, bound)
+    if node.equation is None:
+        return _apply(node, inputs)
+    params = node.equation.params
+    if node.op == "bitcast_convert_type" or any(True for _ in core.jaxprs_in_params(params)):
+        # Branches, loops and custom derivatives were traced in float64, and stay there.
+        wide = [jnp.asarray(value, atom.aval.dtype) for value, atom in zip(inputs, node.equation.invars, strict=True)]
+        return jax.tree.map(lambda result: cast(result, dtype), _apply(node, wide))
+    narrowed = {key: dtype for key, value in params.items() if isinstance(value, np.dtype) and value.kind == "f"}
+    if node.op == "dot_general":
+        # GPUs would otherwise multiply in a 10-bit format.
+        narrowed["precision"] = (jax.lax.Precision.HIGHEST,) * 2  # type: ignore[assignment]
+    return _apply(node, inputs, **narrowed)

@@ -1,0 +1,159 @@
+"""The sums of w and w^2 over each group, and their gradients, in one pass over the data."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tiltjax.kernel.arithmetic import joint_sums
+from tiltjax.kernel.program import Program, cast
+from tiltjax.kernel.tiles import Group, Layout, pack, unpack
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How work is ordered on one kind of device. Either schedule gives the same numbers on any device."""
+
+    name: str
+    block_rows: int  # rows in one fused pass
+    batch: int  # points in one call
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.name == "cpu"
+
+    def over_points(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Map over a leading axis: in turn on a CPU, to stay in cache, and at once on a GPU, to fill it."""
+        return partial(jax.lax.map, function) if self.on_cpu else jax.vmap(function)
+
+
+SCHEDULES = {"cpu": Schedule("cpu", 16384, 16), "gpu": Schedule("gpu", 2**24, 256)}
+
+
+class Sums(NamedTuple):
+    w: Array
+    w_squared: Array
+
+
+class Kernel(eqx.Module):
+    """The data of a `Program`, resident on the device. Its methods need x64 on, and return float64."""
+
+    columns: list[Array]
+    group_of_tile: Array
+    program: Program = eqx.field(static=True)
+    layout: Layout = eqx.field(static=True)
+    schedule: Schedule = eqx.field(static=True)
+
+    @classmethod
+    def build(cls, program: Program, groups: Sequence[Group], schedule: Schedule) -> "Kernel":
+        """Each group holds the program's columns. The program's value must be proportional to the column "weight"."""
+        layout = Layout.plan([len(group["weight"]) for group in groups], schedule.block_rows)
+        total, stored = math.prod(layout.shape), []  # type: ignore[var-annotated]
+        with jax.enable_x64():
+            for start, chunk in layout.chunks(groups, program.column_names):
+                computed = program.columns_of_rows(chunk)
+                stored = stored or [np.empty((total, *column.shape[1:]), column.dtype) for column in computed]
+                for target, column in zip(stored, computed, strict=True):
+                    target[start : start + len(column)] = np.asarray(column)[: total - start]
+        columns = []
+        while stored:
+            host = stored.pop(0)
+            columns.append(pack(host.reshape(*layout.shape, *host.shape[1:])))
+        return cls(columns, pack(layout.group_of_tile), program, layout, schedule)
+
+    def sums(self, params: Mapping[str, Array], square_gradient: bool = False) -> Sums:
+        """Per group. The sum of w^2 counts as constant unless `square_gradient`."""
+        return _differentiable_sums(False, square_gradient, self, *self.program.constants(params))[0]
+
+    def exact_and_smooth_sums(self, params: Mapping[str, Array]) -> tuple[Sums, Sums]:
+        """The exact sums, without gradients, and those with ramps for hard edges, with both gradients."""
+        results = _differentiable_sums(self.program.has_edges, True, self, *self.program.constants(params))
+        return jax.lax.stop_gradient(results[-1]), results[0]
+
+    def values(self, params: Mapping[str, Array]) -> Array:
+        """w for every row, in the layout's shape."""
+        varying, steady = self._narrow(self.program.constants(params))
+        at_sample = partial(self.program.value, varying, steady, smooth=False, on_cpu=self.schedule.on_cpu)
+        return self._over_blocks(jax.vmap(jax.vmap(at_sample))).reshape(self.layout.shape)
+
+    def _narrow(self, constants: Any) -> Any:
+        return jax.tree.map(lambda constant: cast(constant, self.program.dtype), constants)
+
+    def _over_blocks(self, function: Callable[[list[Array]], Any]) -> Any:
+        """Results per tile, from a function of one block's columns."""
+
+        def of_block(packed: list[Array]) -> Any:
+            return function([unpack(column) for column in packed])
+
+        if self.layout.shape[0] == 1:
+            return of_block([column[0] for column in self.columns])
+        return jax.tree.map(lambda result: result.reshape(-1, *result.shape[2:]), jax.lax.map(of_block, self.columns))
+
+    def _by_group(self, per_tile: Array) -> Array:
+        return jax.ops.segment_sum(per_tile, self.group_of_tile, len(self.layout.sizes), indices_are_sorted=True)
+
+    def _tile_sums(self, varying: list[Array], steady: list[Array], smooth: bool, powers: int) -> tuple[Array, Array]:
+        """Per tile: (w, w^2), followed by the exact pair if `smooth`; and the Jacobians of the first `powers` of them."""
+        varying, steady = self._narrow((varying, steady))
+        scalar = [constant.ndim == 0 for constant in varying]
+        at_sample = partial(self.program.value, on_cpu=self.schedule.on_cpu)
+
+        def terms_of_tile(columns: list[Array]) -> tuple[list[Array], list[list[Array]]]:
+            # Every row gets its own copy of each scalar, so that reverse mode leaves one term per row to sum.
+            def weights(copies: list[Array], smooth: bool = smooth) -> Array:
+                axes = [0 if is_scalar else None for is_scalar in scalar]
+                return jax.vmap(lambda own, row: at_sample(own, steady, row, smooth), (axes, 0))(copies, columns)
+
+            copies = [jnp.full(self.layout.shape[2], value) if value.ndim == 0 else value for value in varying]
+            w, pull_back = jax.vjp(weights, copies) if powers else (weights(copies), None)
+            slopes = pull_back(jnp.ones_like(w))[:1] if pull_back else ()
+            if pull_back and powers == 2:
+                of_arrays = pull_back(w)[0]
+                slopes += (
+                    [w * one if s else other for s, one, other in zip(scalar, slopes[0], of_arrays, strict=True)],
+                )
+            exact = [weights(copies, False)] if smooth else []
+            return [term for value in (w, *exact) for term in (value, value * value)], list(slopes)
+
+        def of_block(columns: list[Array]) -> Array:
+            values, slopes = jax.vmap(terms_of_tile)(columns)
+            per_row = [slope for group in slopes for slope, is_scalar in zip(group, scalar, strict=True) if is_scalar]
+            summed = iter(joint_sums([*values, *per_row], self.schedule.on_cpu))
+            parts = [next(summed) for _ in values]
+            parts += [next(summed) if s else slope for group in slopes for slope, s in zip(group, scalar, strict=True)]
+            return jnp.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+
+        table = self._over_blocks(of_block).astype(jnp.float64)
+        count = 4 if smooth else 2
+        return table[:, :count], table[:, count:].reshape(len(table), powers, sum(value.size for value in varying))
+
+
+def _as_sums(table: Array) -> list[Sums]:
+    return [Sums(table[:, index], table[:, index + 1]) for index in range(0, table.shape[1], 2)]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _differentiable_sums(
+    smooth: bool, square_gradient: bool, kernel: Kernel, varying: list[Array], steady: list[Array]
+) -> list[Sums]:
+    return _as_sums(kernel._by_group(kernel._tile_sums(varying, steady, smooth, powers=0)[0]))
+
+
+@_differentiable_sums.defjvp
+def _sums_and_tangents(
+    smooth: bool, square_gradient: bool, primals: Any, tangents: Any
+) -> tuple[list[Sums], list[Sums]]:
+    kernel, varying, steady = primals
+    table, jacobian = kernel._tile_sums(varying, steady, smooth, powers=2 if square_gradient else 1)
+    change = jnp.concatenate([jnp.zeros(0), *(tangent.ravel() for tangent in tangents[1])])
+    # The second Jacobian holds sum(w dw), which is half the change of sum(w^2).
+    moved = jnp.einsum("tpk,k->tp", jacobian, change) * np.array([1.0, 2.0])[: jacobian.shape[1]]
+    moved = jnp.pad(moved, ((0, 0), (0, table.shape[1] - moved.shape[1])))
+    return _as_sums(kernel._by_group(table)), _as_sums(kernel._by_group(moved))
