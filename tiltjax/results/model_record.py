@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tiltjax.errors import TiltjaxError
@@ -20,10 +21,12 @@ def record_of(model: "Model") -> dict[str, Any]:
 
 
 def _factors(model: "Model") -> list[str]:
-    return sorted(
-        f"{'' if factor.built_in else 'user:'}{factor.name}({', '.join(factor.arguments.values())})"
+    """How the factors combine, and then each one's arguments and formula."""
+    return [model.root.name] + [
+        f"{'' if factor.built_in else 'user:'}{factor.name}({', '.join(sorted(factor.arguments.values()))}) "
+        + factor.formula
         for factor in model.factors
-    )
+    ]
 
 
 def differences(model: "Model", attrs: Mapping[str, Any]) -> list[str]:
@@ -39,20 +42,20 @@ def _same(first: Any, second: Any) -> bool:
 
 
 def restored_preset(attrs: Mapping[str, Any]) -> "Model | None":
-    """The recorded model if it is a preset, with its priors as they were."""
+    """The recorded model if it is a preset, under any name, with its priors as they were."""
     from tiltjax.models import PRESETS, preset
 
-    name = attrs.get("preset", attrs.get("model"))
-    if name not in PRESETS:
-        return None
     priors = {key: prior for key, text in attrs.get("priors", {}).items() if (prior := _parse(text)) is not None}
-    try:
-        model = preset(name)
-        if differences(model, attrs):
-            model = model.with_priors(priors | attrs.get("fixed", {}))
-    except TiltjaxError:
-        return None
-    return None if differences(model, attrs) else model.named(attrs["model"])
+    name = attrs.get("model", "")
+    for candidate in sorted(PRESETS, key=lambda candidate: candidate != name):
+        model = preset(candidate)
+        if attrs.get("factors") != _factors(model) and (candidate != name or "factors" in attrs):
+            continue
+        with suppress(TiltjaxError):
+            model = model.with_priors(priors | attrs.get("fixed", {})) if differences(model, attrs) else model
+            if not differences(model, attrs):
+                return model.named(name)
+    return None
 
 
 def _parse(text: Any) -> "Prior | None":

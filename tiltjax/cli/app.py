@@ -1,0 +1,76 @@
+"""The `tiltjax` command."""
+
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from tiltjax import __version__
+from tiltjax.cli.fetch import fetch
+from tiltjax.cli.models import models
+from tiltjax.cli.prepare import prepare
+from tiltjax.cli.run import run
+from tiltjax.errors import TiltjaxError
+
+COMMANDS: list[Callable[..., None]] = [
+    run,
+    models,
+    fetch,
+    prepare,
+]
+BAD_INPUT, INTERRUPTED = 1, 130
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"tiltjax {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tiltjax(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Infer the population of merging black holes. Start with: tiltjax run quickstart"""
+
+
+def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn what the user can put right into one message. Anything else is a bug, and keeps its traceback."""
+
+    @functools.wraps(command)
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        try:
+            return command(*args, **kwargs)
+        except BrokenPipeError:
+            raise
+        except (TiltjaxError, OSError) as error:
+            if os.environ.get("TILTJAX_DEBUG"):
+                raise
+            message, status = f"Error: {_explain(error)}", BAD_INPUT
+        except KeyboardInterrupt:
+            message, status = "Interrupted.", INTERRUPTED
+        typer.echo(message, err=True)
+        raise typer.Exit(status)
+
+    return guarded
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)
+
+
+for _command in COMMANDS:
+    app.command()(_without_tracebacks(_command))
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+    app(prog_name="tiltjax")
