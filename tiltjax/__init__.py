@@ -1,6 +1,8 @@
 """Fast, checked population inference for the spins of merging black holes."""
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 __version__ = "0.1.0"
@@ -13,6 +15,7 @@ _HOMES = {
     "models": ["LogUniform", "Model", "Normal", "Uniform", "both_holes", "mixture", "model", "preset", "zero_spin"],
     "inference.likelihood": ["Likelihood"],
     "inference.sampling": ["sample"],
+    "simulate": ["simulate"],
     "results": ["Result", "load_result"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
@@ -29,3 +32,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "data", "models"]
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the subpackage `simulate` would bind it here, in place of the function of that name.
+        if not (name in _HOME_OF and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

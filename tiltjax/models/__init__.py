@@ -4,6 +4,7 @@ from tiltjax.models.build import both_holes, mixture, model, secondary, zero_spi
 from tiltjax.models.constraints import Between, Simplex
 from tiltjax.models.correlated import correlated_tilts
 from tiltjax.models.definition import Model
+from tiltjax.models.draws import draw
 from tiltjax.models.effective_spin import chi_eff, chi_eff_chi_p_gaussian, chi_eff_gaussian, chi_p, correlated_chi_eff
 from tiltjax.models.mass import broken_power_law_two_peaks, mass_ratio_power_law, power_law_peak, primary_power_law_peak
 from tiltjax.models.presets import PRESETS, preset
@@ -44,6 +45,7 @@ __all__ = [
     "correlated_tilts",
     "cut_aligned_tilt",
     "cut_flat_tilt",
+    "draw",
     "flat",
     "gaussian_magnitude",
     "gaussian_tilt",

@@ -1,0 +1,211 @@
+"""Numerical tests that the factors of a model are densities over the whole prior."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+from weakref import WeakSet
+
+import jax
+import numpy as np
+from scipy.special import ndtri
+
+from tiltjax.columns import DOMAINS
+from tiltjax.edges import exact_or_smooth
+from tiltjax.errors import TiltjaxError
+from tiltjax.models.definition import Model
+from tiltjax.models.draws import listed
+from tiltjax.models.factors import Factor
+from tiltjax.models.proposal import Proposal, Weighted, plausible_range
+from tiltjax.models.terms import (
+    CHUNK,
+    Columns,
+    Values,
+    at_sample,
+    evaluate,
+    gradients,
+    product_of,
+    ranges_of,
+    terms_of,
+)
+
+TOLERANCE = 0.01
+_PRIOR_DRAWS = 48
+_ROUND_OFF = 1e-9
+_passed: "WeakSet[Model]" = WeakSet()
+
+
+class FactorCheck(NamedTuple):
+    """A factor that passed: the integral that lay farthest from 1, its error, and the number of points tested."""
+
+    name: str
+    over: tuple[str, ...]
+    integral: float
+    error: float
+    points: int
+
+
+def check_model(model: Model) -> None:
+    """Stop unless each factor that is not built in is normalised, non-negative and finite, with finite gradients."""
+    if model not in _passed:
+        check_factors(model, [factor for factor in model.factors if not factor.built_in])
+        _passed.add(model)
+
+
+def check_factors(model: Model, factors: list[Factor], prior_draws: int = _PRIOR_DRAWS) -> list[FactorCheck]:
+    """Test these factors of the model at points spread over the prior; raise `TiltjaxError` at the first fault."""
+    if not factors:
+        return []
+    rng = np.random.default_rng(0)
+    points = _prior_points(model, prior_draws, rng)
+    return [_check_factor(model, factor, points, rng) for factor in dict.fromkeys(factors)]
+
+
+def _prior_points(model: Model, count: int, rng: np.random.Generator) -> list[dict[str, float]]:
+    """A Latin hypercube, so that every slice of each prior is visited, and a quarter of the points near corners."""
+    size, corners = len(model.prior.names), count // 4
+    inner = (rng.random((size, count - corners)).argsort(axis=1) + 0.5) / (count - corners)
+    outer = np.where(rng.random((size, corners)).argsort(axis=1) % 2, 0.004, 0.996)
+    draws = model.prior.params_at(ndtri(np.hstack([inner, outer]).T))
+    return [{name: float(drawn[row]) for name, drawn in draws.items()} | model.fixed for row in range(count)]
+
+
+def _check_factor(
+    model: Model, factor: Factor, points: list[dict[str, float]], rng: np.random.Generator
+) -> FactorCheck:
+    free = [name for name in factor.parameters if name in model.parameters]
+    points = points if free or factor.given else points[:1]
+    anywhere = _anywhere(model, (*factor.over, *factor.given), rng)
+    integrals, drifts = [], []
+    for values in points:
+        _refuse(factor, values, anywhere, ~np.isfinite(evaluate(factor, anywhere, values)), "is NaN or infinite")
+        _check_gradients(factor, free, values, anywhere)
+        for given in _conditions(model, factor, values, rng):
+            weighted = _integrate(factor, values | given, rng)
+            integrals.append((weighted.integral, weighted.error))
+            if len(drifts) < 16 and free and not factor.built_in:
+                drifts.append(_drifts(factor, values | given, weighted))
+    if drifts:
+        _warn_of_edges(factor, free, points, np.array(drifts))
+    integral, error = max(integrals, key=lambda pair: abs(pair[0] - 1), default=(math.nan, math.nan))
+    return FactorCheck(factor.name, factor.over, integral, error, len(integrals))
+
+
+def _anywhere(model: Model, names: tuple[str, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Points wherever samples may lie, whether the density is zero there or not."""
+    columns = {}
+    for name in names:
+        low, high = plausible_range(name, *model.support.get(name, DOMAINS[name]))
+        unit = (rng.permutation(CHUNK) + rng.random(CHUNK)) / CHUNK
+        columns[name] = low * (high / low) ** unit if name == "mass_1" else low + (high - low) * unit
+    return columns
+
+
+def _refuse(factor: Factor, values: Values, columns: Columns, bad: np.ndarray, fault: str, fix: str = "") -> None:
+    if bad.any():
+        row = bad.argmax()
+        sample = {name: float(np.broadcast_to(column, bad.shape)[row]) for name, column in columns.items()}
+        where = listed({**values, **sample}, (*factor.over, *factor.given, *factor.parameters))
+        fix = fix or "Correct the formula, or exclude that region with support= or narrower priors."
+        raise TiltjaxError(f"Factor {factor.name!r} {fault} at {where}. {fix}")
+
+
+def _check_gradients(factor: Factor, free: list[str], values: Values, columns: Columns) -> None:
+    if not free:
+        return
+    try:
+        slopes = gradients(factor, columns, values)
+    except (ValueError, NotImplementedError) as error:
+        raise TiltjaxError(f"JAX cannot differentiate factor {factor.name!r}: {error}") from error
+    fix = "jnp.where also differentiates the branch that it drops: keep that finite, for example with jnp.clip."
+    for name in free:
+        bad = ~np.isfinite(slopes[:, factor.parameters.index(name)])
+        _refuse(factor, values, columns, bad, f"has a NaN or infinite derivative by {name}", fix)
+
+
+def _conditions(model: Model, factor: Factor, values: Values, rng: np.random.Generator) -> Iterator[dict[str, float]]:
+    """Values of the columns that the factor is given, from the factors that describe them."""
+    if not factor.given:
+        yield {}
+        return
+    term = next(term for term in terms_of(model.root, values) if factor in term.factors)
+    needed = set(factor.given)
+    for _ in term.factors:
+        parents = [other for other in term.factors if needed & set(other.over)]
+        needed.update(column for parent in parents for column in (*parent.over, *parent.given))
+    columns = _anywhere(model, tuple(sorted(needed)), rng)
+    weights = product_of(parents, values)(columns) if parents else np.ones(CHUNK)
+    weights = np.where(np.isfinite(weights) & (weights > 0), weights * columns.get("mass_1", 1.0), 0.0)
+    if weights.any():
+        for row in rng.choice(CHUNK, 2 if len(factor.over) == 1 else 1, p=weights / weights.sum()):
+            yield {name: float(columns[name][row]) for name in factor.given}
+
+
+def _integrate(factor: Factor, values: Values, rng: np.random.Generator) -> Weighted:
+    """Weighted points whose integral agrees with 1. Effort rises while it does not, since a peak may be hiding."""
+    given = {name: np.array(values[name]) for name in factor.given}
+
+    def density(columns: Columns) -> np.ndarray:
+        heights = evaluate(factor, {**columns, **given}, values)
+        heights = np.where(np.isfinite(heights), heights, 0.0)
+        _refuse(factor, values, columns, heights < -_ROUND_OFF * max(heights.max(), 1e-3), "is negative")
+        return np.maximum(heights, 0.0)
+
+    dimensions = len(factor.over)
+    hints = [values[name] for name in (*factor.parameters, *factor.given)]
+    proposal = Proposal(density, ranges_of([factor]), rng, hints if dimensions == 1 else ())
+    weighted = proposal.adapt(CHUNK * (1 + dimensions // 3), rounds=2 + min(dimensions, 4))
+    if weighted.error > TOLERANCE / 2:
+        weighted = proposal.even(CHUNK * min(8, math.ceil((weighted.error / TOLERANCE) ** 2 * 4)))
+    for count in (16 * CHUNK, 128 * CHUNK):
+        if abs(weighted.integral - 1) < TOLERANCE + min(2 * weighted.error, 2 * TOLERANCE):
+            return weighted
+        if count > 16 * CHUNK:
+            proposal = Proposal(density, ranges_of([factor]), rng, hints)
+        weighted = proposal.adapt(count, rounds=6, enough=0.5)
+    if abs(weighted.integral - 1) > TOLERANCE + 5 * weighted.error:
+        raise _not_normalised(factor, values, weighted.integral)
+    return weighted
+
+
+def _not_normalised(factor: Factor, values: Values, integral: float) -> TiltjaxError:
+    region = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, (low, high) in ranges_of([factor]).items())
+    where = listed(values, (*factor.parameters, *factor.given))
+    return TiltjaxError(
+        f"Factor {factor.name!r} is not normalised: its integral over {region} is {integral:.4g}"
+        f"{' at ' + where if where else ''}. Divide it by its integral. If it ends sooner, declare support=; "
+        "if it is conditional on a column, given=."
+    )
+
+
+def _drifts(factor: Factor, values: Values, weighted: Weighted) -> np.ndarray:
+    """How fast the integral changes by each parameter according to gradients; 0 where that is within noise."""
+    columns = {name: column[:CHUNK] for name, column in weighted.columns.items()}
+    columns |= {name: np.array(values[name]) for name in factor.given}
+    heights = evaluate(factor, columns, values)
+    with np.errstate(all="ignore"):
+        terms = gradients(factor, columns, values) * (weighted.weights[:CHUNK] / heights)[:, None]
+        terms = np.where(np.isfinite(terms), terms, 0.0)
+        mean = np.abs(terms.mean(axis=0))
+        return np.where(mean > 8 * terms.std(axis=0) / math.sqrt(CHUNK), mean, 0.0)
+
+
+def _warn_of_edges(factor: Factor, free: list[str], points: list[dict[str, float]], drifts: np.ndarray) -> None:
+    """The integral is constant, so gradients that say otherwise are blind to an edge that moves."""
+    suspects = [
+        name
+        for name in free
+        if np.mean(drifts[:, factor.parameters.index(name)] * np.std([at[name] for at in points]) > 0.01) >= 0.2
+    ]
+    if suspects and not _declares_edge(factor):
+        warnings.warn(
+            f"Factor {factor.name!r} seems to have a hard edge that moves with {', '.join(suspects)}. Gradients cannot "
+            "see it, so NUTS may crawl. Write the edge as a multiplication by tj.edge(distance, width).",
+            stacklevel=2,
+        )
+
+
+def _declares_edge(factor: Factor) -> bool:
+    shapes = np.ones(len(factor.parameters)), np.ones(len(factor.over) + len(factor.given))
+    with jax.enable_x64():
+        return exact_or_smooth.__name__ in str(jax.make_jaxpr(at_sample(factor))(*shapes))

@@ -1,0 +1,102 @@
+"""A model multiplied out into a sum of products, and its factors as functions of NumPy arrays."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tiltjax.models.factors import SPINNING, Factor, Mixture, Node, Product, Ranges, ZeroSpin
+
+Columns = Mapping[str, np.ndarray]
+Values = Mapping[str, float]
+Function = Callable[[Columns], np.ndarray]
+
+# Arrays of any length go through in chunks of this size, so that each factor compiles once.
+CHUNK = 2048
+
+
+class Term(NamedTuple):
+    """One product of factors, its share of the population, and the columns of the holes that do not spin."""
+
+    share: float
+    factors: tuple[Factor, ...]
+    zeroed: tuple[str, ...]
+
+
+def terms_of(node: Node, values: Values) -> list[Term]:
+    """The terms whose sum is the node's density."""
+    if isinstance(node, Factor):
+        return [Term(1.0, (node,), ())]
+    if isinstance(node, ZeroSpin):
+        return [Term(1.0, (), node.over)]
+    children = [terms_of(child, values) for child in node.children]
+    if isinstance(node, Mixture):
+        pairs = zip(node.shares(values), children, strict=True)
+        return [term._replace(share=share * term.share) for share, terms in pairs for term in terms]
+    assert isinstance(node, Product)
+    return [
+        Term(
+            math.prod(term.share for term in choice),
+            tuple(factor for term in choice for factor in term.factors),
+            tuple(column for term in choice for column in term.zeroed),
+        )
+        for choice in product(*children)
+    ]
+
+
+def ranges_of(factors: Iterable[Factor]) -> Ranges:
+    return {column: factor.range_of(column) for factor in factors for column in factor.over}
+
+
+def product_of(factors: Sequence[Factor], values: Values) -> Function:
+    """The product of the factors in float64. It is zero where any of them is, even if another is NaN there."""
+
+    def density(columns: Columns) -> np.ndarray:
+        parts = [evaluate(factor, columns, values) for factor in factors]
+        with np.errstate(all="ignore"):
+            return np.where(np.all(parts, axis=0), np.prod(parts, axis=0), 0.0)
+
+    return density
+
+
+def evaluate(factor: Factor, columns: Columns, values: Values) -> np.ndarray:
+    """The factor at each row of `columns`, in float64."""
+    return _in_chunks(_compiled(factor, False), factor, columns, values)
+
+
+def gradients(factor: Factor, columns: Columns, values: Values) -> np.ndarray:
+    """The factor's derivatives, of shape (rows, parameters), in reverse mode as in the likelihood."""
+    return _in_chunks(_compiled(factor, True), factor, columns, values)
+
+
+def at_sample(factor: Factor) -> Callable[[Array, Array], Any]:
+    """The factor as a function of two vectors: its parameters, and its columns `over` then `given`."""
+    names = (*factor.parameters, *factor.over, *factor.given)
+
+    def density(parameters: Array, sample: Array) -> Any:
+        return factor.evaluate(dict(zip(names, [*parameters, *sample], strict=True)), SPINNING)
+
+    return density
+
+
+@lru_cache(maxsize=256)
+def _compiled(factor: Factor, differentiate: bool) -> Callable[..., Array]:
+    density = at_sample(factor)
+    return jax.jit(jax.vmap(jax.grad(density) if differentiate else density, in_axes=(None, 1)))
+
+
+def _in_chunks(function: Callable[..., Array], factor: Factor, columns: Columns, values: Values) -> np.ndarray:
+    table = np.array(np.broadcast_arrays(*(columns[name] for name in (*factor.over, *factor.given))), dtype=float)
+    rows = table.shape[1]
+    if rows % CHUNK:
+        table = np.pad(table, ((0, 0), (0, -rows % CHUNK)), mode="edge")
+    with jax.enable_x64():
+        parameters = jnp.asarray(np.array([values[name] for name in factor.parameters], dtype=float))
+        parts = [function(parameters, table[:, start : start + CHUNK]) for start in range(0, rows, CHUNK)]
+    return np.concatenate(parts)[:rows]
