@@ -63,7 +63,8 @@ class Factor:
         for column in bounded:
             low, high = self.support[column]
             inside &= (inputs[column] >= low) & (inputs[column] <= high)
-            values[column] = jnp.clip(inputs[column], low, high)
+            if not self.built_in:  # ours stay finite outside, and can share work if their columns are the same
+                values[column] = jnp.clip(inputs[column], low, high)
         density = self._call({argument: values[name] for argument, name in self.arguments.items()})
         return density * inside if bounded else density
 

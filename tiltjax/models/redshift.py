@@ -43,6 +43,7 @@ def rate_history(
         return jnp.sum(weights * history(redshift=jnp.asarray(nodes), **parameters))
 
     def density(redshift: Array, **parameters: Array) -> Array:
+        redshift = jnp.minimum(redshift, z_max)
         shell = redshift**2 * jnp.exp(polynomial(coefficients, 2 * jnp.log1p(redshift) / span - 1))
         return shell * history(redshift=redshift, **parameters) / total(**parameters)
 
