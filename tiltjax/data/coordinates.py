@@ -32,10 +32,10 @@ ALIASES = {
         }.items()
     },
 }
-FRAMELESS_MASSES = ("mass_1", "mass_2", "chirp_mass")
+_FRAMELESS_MASSES = ("mass_1", "mass_2", "chirp_mass")
 
 # Each is a list of sets of columns that suffice, best first.
-MASSES = [
+_MASSES = [
     (f"{first}_{frame}", second.format(frame))
     for first, second in (("mass_1", "mass_ratio"), ("mass_1", "mass_2_{}"), ("chirp_mass", "mass_ratio"))
     for frame in ("source", "detector")
@@ -46,7 +46,11 @@ _SPINS = {
     for hole in (1, 2)
 }
 KNOWN_COLUMNS = frozenset(
-    [*ALIASES, *FRAMELESS_MASSES, *(name for names in (*MASSES, *_DISTANCES, *_SPINS[1], *_SPINS[2]) for name in names)]
+    [
+        *ALIASES,
+        *_FRAMELESS_MASSES,
+        *(name for names in (*_MASSES, *_DISTANCES, *_SPINS[1], *_SPINS[2]) for name in names),
+    ]
 )
 
 # Planck15 and Planck15_LAL differ by 1e-3 in distance; samplers interpolate redshifts to about 3e-5.
@@ -54,13 +58,21 @@ _DISTANCE_TOLERANCE = 3e-4
 _LEAST_DISTANCE = 15.0  # Mpc; a typical distance below this is in Gpc
 
 
-def first_present(alternatives: Collection[tuple[str, ...]], available: Collection[str]) -> tuple[str, ...]:
+def _first_present(alternatives: Collection[tuple[str, ...]], available: Collection[str]) -> tuple[str, ...]:
     return next((names for names in alternatives if all(name in available for name in names)), ())
+
+
+def standard_names(names: Mapping[str, str], frame: str) -> tuple[dict[str, str], bool]:
+    """`names` with standard spellings added, and whether a bare `mass_1` had to be taken to be in `frame`."""
+    names = {ALIASES[name]: stored for name, stored in names.items() if name in ALIASES} | dict(names)
+    if _first_present(_MASSES, names):
+        return names, False
+    return {f"{name}_{frame}": names[name] for name in _FRAMELESS_MASSES if name in names} | names, True
 
 
 def needed_columns(available: Collection[str], holes: Collection[int]) -> list[str]:
     """The fewest columns that give the masses, the distance and the spins of `holes`."""
-    masses, distance = first_present(MASSES, available), first_present(_DISTANCES, available)
+    masses, distance = _first_present(_MASSES, available), _first_present(_DISTANCES, available)
     if not masses or not distance:
         raise TiltjaxError(
             "the samples have no source parameters. They need masses (`mass_1_source` or `mass_1` or `chirp_mass`, "
@@ -68,7 +80,7 @@ def needed_columns(available: Collection[str], holes: Collection[int]) -> list[s
         )
     needed = [*masses, *distance]
     for hole in holes:
-        if not (spin := first_present(_SPINS[hole], available)):
+        if not (spin := _first_present(_SPINS[hole], available)):
             raise TiltjaxError(
                 f"the samples have no spins: `a_{hole}` with `cos_tilt_{hole}` or `tilt_{hole}` is missing. Use a run "
                 "with precessing spins; give a run without spin as `zero_spin`."
@@ -127,14 +139,14 @@ def _redshift(distance: np.ndarray, cosmology: Cosmology) -> np.ndarray:
 
 
 def _masses(columns: Mapping[str, np.ndarray], redshift: np.ndarray) -> dict[str, np.ndarray]:
-    first, second = first_present(MASSES, columns)
+    first, second = _first_present(_MASSES, columns)
     q = columns[second] if second == "mass_ratio" else columns[second] / columns[first]
     mass = columns[first] / chirp_mass_fraction(q) if first.startswith("chirp") else columns[first]
     return {"mass_1": mass if has_source_masses(columns) else mass / (1 + redshift), "mass_ratio": q}
 
 
 def _spin(columns: Table, hole: int) -> tuple[np.ndarray, np.ndarray]:
-    names = first_present(_SPINS[hole], columns)
+    names = _first_present(_SPINS[hole], columns)
     magnitude, direction = polar_spin(*(columns[n] for n in names)) if len(names) == 3 else (columns[n] for n in names)
     if f"tilt_{hole}" in names:
         outside = (direction < 0) | (direction > np.pi + 1e-3)

@@ -15,7 +15,7 @@ from tiltjax.data.event_lists import EVENT_LISTS, LIST_FAR_THRESHOLD
 from tiltjax.data.fingerprint import table_digest
 from tiltjax.data.rebuild import Run, finish
 from tiltjax.data.settings import CosmologySetting, ReadSettings
-from tiltjax.data.sources import Source, list_sources, only_source
+from tiltjax.data.sources import Source, list_sources, only_sources
 from tiltjax.data.zero_spin import checked_zero_spin, read_zero_spin, stored_zero_spin
 from tiltjax.errors import TiltjaxError
 
@@ -76,7 +76,7 @@ def load_events(
     else:
         available = list_sources(source, whole_directories=include is not None)
         known = dict.fromkeys(found.name for found in available)
-        sources = [only_source(name, available) for name in names.select(known, include, exclude)]
+        sources = only_sources(names.select(known, include, exclude), available)
         by_event = _settings_by_event(settings, overrides or {}, known)
         runs, events = _read(sources, by_event)
         if zero_spin is not None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 from tiltjax.data.checks import listing
 from tiltjax.data.event_lists import EVENT_LISTS, LONG_NAMES
@@ -17,12 +18,18 @@ def long_name(name: str) -> str:
     return LONG_NAMES.get(name.upper(), name.upper()) if EVENT_NAME.fullmatch(name) else name
 
 
+@lru_cache(maxsize=4096)
+def date_or_name(name: str) -> str:
+    """What all the names of one event have in common."""
+    return name[:8].upper() if EVENT_NAME.fullmatch(name) else name
+
+
 def may_be_same(first: str, second: str) -> bool:
     """Whether two names can mean one event."""
-    if first[:8].upper() != second[:8].upper():
+    if date_or_name(first) != date_or_name(second):
         return False
     short, long = sorted((long_name(first), long_name(second)), key=len)
-    return short == long or (bool(EVENT_NAME.fullmatch(long)) and short == long[:8])
+    return long.startswith(short)
 
 
 def matches(name: str, known: Collection[str]) -> list[str]:

@@ -18,7 +18,8 @@ from tiltjax.errors import TiltjaxError
 Content = Literal["events", "injections"]
 
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
-DATA_SUFFIXES = (*_HDF5_SUFFIXES, ".json", ".json.gz", ".csv", ".tsv", ".dat", ".txt")
+TEXT_SUFFIXES = (".json", ".json.gz", ".csv", ".tsv", ".dat", ".txt")
+DATA_SUFFIXES = _HDF5_SUFFIXES + TEXT_SUFFIXES
 _AGAIN = "Download or copy it again."
 
 

@@ -25,7 +25,7 @@ _EDGES = (("mass_1", 0), ("mass_1", 1), ("redshift", 1), ("a_1", 1), ("a_2", 1))
 # As shares of the range of the found injections: what a model may overreach, and the band that is counted.
 _OVERREACH, _BAND = 0.01, 0.05
 # A band that holds this share and this many of them ends because the draws did, not because sources grew faint.
-_CROWDED_SHARE, _CROWDED_COUNT = 0.002, 30
+_CROWDED_SHARE, _CROWDED_COUNT = 0.002, 15
 
 
 class _Mismatch(NamedTuple):

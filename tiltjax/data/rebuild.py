@@ -1,7 +1,7 @@
 """From a sampler's output to checked columns with their sampling prior."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ def _require_one_unweighted_event(table: Any, names: Mapping[str, str]) -> None:
 
 
 def _as_given(table: Any, names: Mapping[str, str], settings: ReadSettings, zero_spin: str | None) -> Table:
-    if given := settings.given():
+    if (given := settings.given()) and zero_spin is None:
         raise TiltjaxError(
             f"these samples carry their own `prior` column, so `{given[0]}` cannot apply. Remove the setting, "
             "or give it in `overrides` for just the events that need it."
@@ -85,12 +85,8 @@ def _as_given(table: Any, names: Mapping[str, str], settings: ReadSettings, zero
 
 
 def _rebuilt(raw: RawRun, names: Mapping[str, str], settings: ReadSettings, holes: list[int]) -> tuple[Table, Origin]:
-    names = {coordinates.ALIASES[n]: old for n, old in names.items() if n in coordinates.ALIASES} | dict(names)
     frame = settings.settle("mass_frame", None if raw.plain_table else "detector")
-    frameless = not coordinates.first_present(coordinates.MASSES, names)
-    names = {
-        f"{n}_{frame or 'source'}": names[n] for n in coordinates.FRAMELESS_MASSES if n in names and frameless
-    } | names
+    names, frameless = coordinates.standard_names(names, frame or "source")
     needed = coordinates.needed_columns(names, holes)
     distance_prior, mass_prior = _priors(raw, settings, needs_frame=frameless and frame is None)
     given = {name: finite_column(name, v) for name, v in take(raw.table, {n: names[n] for n in needed}).items()}
@@ -99,8 +95,8 @@ def _rebuilt(raw: RawRun, names: Mapping[str, str], settings: ReadSettings, hole
     cosmology = _cosmology(given, raw.stated, settings, distance_prior)
     columns = coordinates.source_coordinates(given, cosmology, holes)
     columns["prior"] = sampling_prior(columns, mass_prior, distance_prior, cosmology)
-    how = Origin(raw.origin.source, raw.origin.label, distance_prior, mass_prior, cosmology.name)
-    return columns, replace(how, max_spin=raw.stated.max_spin)
+    source, label = raw.origin.source, raw.origin.label
+    return columns, Origin(source, label, distance_prior, mass_prior, cosmology.name, raw.stated.max_spin)
 
 
 def _priors(raw: RawRun, settings: ReadSettings, needs_frame: bool) -> tuple[str, str]:

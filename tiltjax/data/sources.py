@@ -1,6 +1,7 @@
 """From whatever the user gave to a list of named events that can each be read."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ import numpy as np
 
 from tiltjax.data.catalog import Event, Origin
 from tiltjax.data.checks import culprit, listing
-from tiltjax.data.names import EVENT_NAME, may_be_same
-from tiltjax.data.opening import DATA_SUFFIXES, find_files, is_hdf5, open_data
+from tiltjax.data.names import EVENT_NAME, date_or_name, may_be_same
+from tiltjax.data.opening import DATA_SUFFIXES, TEXT_SUFFIXES, find_files, is_hdf5, open_data
 from tiltjax.data.prepared import read_origin
 from tiltjax.data.readers import bilby, gwtc1, lvk_inputs, pesummary
 from tiltjax.data.readers.raw import RawRun
@@ -64,16 +65,19 @@ def list_sources(source: Any, whole_directories: bool) -> list[Source]:
     return sources
 
 
-def only_source(name: str, sources: Iterable[Source]) -> Source:
-    """The source of an event, which must have no other."""
-    same = [source for source in sources if may_be_same(source.name, name)]
-    if len(same) > 1:
+def only_sources(names: Iterable[str], available: Iterable[Source]) -> list[Source]:
+    """The source of each event, which must have no other."""
+    by_date = defaultdict(list)
+    for source in available:
+        by_date[date_or_name(source.name)].append(source)
+    found = [[source for source in by_date[date_or_name(name)] if may_be_same(source.name, name)] for name in names]
+    if same := next((sources for sources in found if len(sources) > 1), None):
         where = listing(f"{source.name} in {source.path}" if source.path else source.name for source in same)
         raise TiltjaxError(
             f"One event would be counted twice: {where}. Keep one, with a narrower glob such as '*_nocosmo.h5'. "
             "If they are different events, give them by name, as {name: path}."
         )
-    return same[0]
+    return [sources[0] for sources in found]
 
 
 def _files(pattern: str | os.PathLike[str], whole_directories: bool) -> Iterator[Path]:
@@ -91,7 +95,8 @@ def _files(pattern: str | os.PathLike[str], whole_directories: bool) -> Iterator
 
 def _is_one_table(source: Any) -> bool:
     if isinstance(source, Mapping):
-        return any(normalised(key) in EVENT_COLUMNS and np.ndim(source[key]) == 1 for key in source)
+        columns = (source[key] for key in source if normalised(key) in EVENT_COLUMNS)
+        return any(not isinstance(column, Mapping) and np.ndim(column) == 1 for column in columns)
     return is_table(source)
 
 
@@ -108,7 +113,7 @@ def _events_in(path: Path) -> list[Source]:
     names = {match[0].upper() for match in EVENT_NAME.finditer(path.name)}
     stem = path.name.removesuffix(".gz").rsplit(".", 1)[0].removesuffix("_result")
     single = [Source(next(iter(names)) if len(names) == 1 else stem, path=path)]
-    if not is_hdf5(path) and (names or path.suffix in (".txt", ".csv", ".tsv", ".dat", ".json")):
+    if not is_hdf5(path) and (names or path.name.endswith(TEXT_SUFFIXES)):
         return single
     try:
         with open_data(path, "events") as file:

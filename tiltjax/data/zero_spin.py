@@ -10,7 +10,7 @@ from tiltjax.data.catalog import Event, ZeroSpinRun
 from tiltjax.data.checks import checked_columns, culprit, listing
 from tiltjax.data.rebuild import Run, finish
 from tiltjax.data.settings import ReadSettings
-from tiltjax.data.sources import Source, list_sources, only_source
+from tiltjax.data.sources import Source, list_sources, only_sources
 from tiltjax.data.tables import entry, finite_or_none
 from tiltjax.data.zero_spin_checks import check_evidence_ratio, on_spinning_constant
 from tiltjax.errors import TiltjaxError
@@ -80,7 +80,7 @@ def _matching_sources(source: Any, events: list[str]) -> dict[str, Source]:
     available = list_sources(source, whole_directories=True)
     known = dict.fromkeys(found.name for found in available)
     _refuse_missing([name for name in events if not names.matches(name, known)])
-    return {name: only_source(names.resolve(name, known), available) for name in events}
+    return dict(zip(events, only_sources((names.resolve(name, known) for name in events), available), strict=True))
 
 
 def _refuse_missing(events: list[str]) -> None:

@@ -17,8 +17,8 @@ _SHAPE_TOLERANCE = 0.005  # root mean square of ln prior
 # Powers of ln(mass_1, mass_ratio, redshift): high in each alone, and low in products.
 _POWERS = np.array([p for p in product(range(7), repeat=3) if sum(p) <= 3 or sum(p) == max(p)])
 
-# The likelihood may vary by this factor over the region that is counted; it covers the evidences' errors too.
-_SLACK = 4.0
+# A factor for the likelihood's change over the counted region, the evidences' errors, and mixed waveforms.
+_SLACK = 8.0
 _FALSE_ALARM = 1e-6
 _CORROBORATION = 0.05
 

@@ -54,8 +54,9 @@ def read(file: Any, source: str, settings: ReadSettings) -> RawRun:
         release = replace(release, distance_prior="comoving", reweighted=True)
     recorded = stated_priors(_part(file, label, "priors/analytic"))
     stated = _established(recorded, release, label)
-    reweighted = release.reweighted if release else recorded.distance_prior == "euclidean" != settings.distance_prior
-    sampler = None if reweighted else _part(file, label, "meta_data/sampler")
+    # The evidence of a reweighted run is still that of the prior that it was sampled with.
+    overruled = recorded.distance_prior is not None and settings.distance_prior not in (None, recorded.distance_prior)
+    sampler = None if overruled or (release and release.reweighted) else _part(file, label, "meta_data/sampler")
     return RawRun(
         _table(_part(file, label, "posterior_samples")),
         Origin(source, label),
