@@ -42,6 +42,7 @@ REFUSED = {
     "line 3, column 'mass_1': '1,030' is not a number.*thousands": SEMICOLONS.replace("\n30", "\n1,030"),
     "line 2, column 'redshift': the value is missing": CLEAN.replace("0.8,0.25", "0.8,"),
     "line 2, column 'a_1': 'n/a' is not a number": CLEAN.replace("0.1", "n/a"),
+    "line 2, column 'mass_1': '#DIV/0!' is not a number": CLEAN.replace("35.5", "#DIV/0!"),
     "'prior' appears twice": "Prior," + HEADER + each_line("1,{}", ROWS),
     "no samples": HEADER,
 }

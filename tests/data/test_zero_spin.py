@@ -138,7 +138,6 @@ def test_right_ratios_pass_and_hundredfold_errors_do_not(kind, count):
         assert not any(is_refused(samples, kind, log_ratio + error) for error in (-0.3, 0.3)), seed
         if log_ratio > 0 and len(samples["a_1"]) == 5000:
             caught += [is_refused(samples, kind, log_ratio + error) for error in (-LN_100, LN_100)]
-    print("CAUGHT", kind, np.mean(caught), len(caught))
     assert np.mean(caught) > 0.95
 
 

@@ -73,14 +73,13 @@ def _release(file_name: str, available: Collection[str]) -> _Release | None:
 
 
 def _established(recorded: Stated, release: _Release | None, label: str) -> Stated:
-    """The recorded priors, completed from what is known of the releases and cleared of what they misstate."""
-    if release or _LVK_LABEL.match(label):
-        recorded = replace(
-            recorded, mass_prior=recorded.mass_prior or "components", max_spin=recorded.max_spin or _LVK_MAX_SPIN
-        )
-    if release and (release.reweighted or recorded.distance_prior is None):
-        return replace(recorded, distance_prior=release.distance_prior, cosmology=None)
-    if release is None and recorded.distance_prior in ("euclidean", None):
+    """A release's priors are known from its name. Other files' records hold, unless they could predate reweighting."""
+    max_spin = recorded.max_spin or _LVK_MAX_SPIN
+    if release:
+        return Stated(release.distance_prior, "components", recorded.other_spin_prior, max_spin)
+    if _LVK_LABEL.match(label):
+        recorded = replace(recorded, mass_prior=recorded.mass_prior or "components", max_spin=max_spin)
+    if recorded.distance_prior in ("euclidean", None):
         doubt = "Its name is not that of a release, and reweighted (cosmo) files record the prior they had before. "
         return replace(recorded, distance_prior=None, doubt=doubt)
     return recorded

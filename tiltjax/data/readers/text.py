@@ -1,6 +1,7 @@
 """Text tables, as programs and spreadsheets save them."""
 
 import csv
+import re
 from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
@@ -11,6 +12,7 @@ from tiltjax.errors import TiltjaxError
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _COMMENTS = "#%"
+_SPREADSHEET_ERROR = re.compile(r"\s*#(N/A|[A-Z/0]+[!?])")
 _HEADER_SEARCH_LINES = 500
 _TO_PYTHON_NUMBER = str.maketrans({"D": "e", "d": "e", "\N{MINUS SIGN}": "-"})
 
@@ -90,7 +92,7 @@ def _rows(lines: list[str], start: int, separator: str, width: int) -> Iterator[
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(tuple(_COMMENTS))
+    return line.lstrip().startswith(tuple(_COMMENTS)) and not _SPREADSHEET_ERROR.match(line)
 
 
 def _split(line: str, separator: str) -> list[str]:
