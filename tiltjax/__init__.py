@@ -14,6 +14,7 @@ _HOMES = {
     "data": ["load_events", "load_injections", "save_events", "save_injections"],
     "models": ["LogUniform", "Model", "Normal", "Uniform", "both_holes", "mixture", "model", "preset", "zero_spin"],
     "inference.likelihood": ["Likelihood"],
+    "inference.preflight": ["check"],
     "inference.sampling": ["sample"],
     "simulate": ["simulate"],
     "results": ["Result", "load_result"],

@@ -10,15 +10,19 @@ from typing import Annotated, Any
 import typer
 
 from tiltjax import __version__
+from tiltjax.cli.check import check
 from tiltjax.cli.fetch import fetch
 from tiltjax.cli.models import models
 from tiltjax.cli.prepare import prepare
 from tiltjax.cli.run import run
+from tiltjax.cli.simulate import simulate
 from tiltjax.errors import TiltjaxError
 
 COMMANDS: list[Callable[..., None]] = [
     run,
+    check,
     models,
+    simulate,
     fetch,
     prepare,
 ]

@@ -28,12 +28,14 @@ class _Keywords(Table):
 class SimulateConfig(_Keywords):
     """The keywords of `tj.simulate`. `model` is the true population, by default the one that is fitted."""
 
-    truth: dict[str, float]
+    truth: dict[str, float] | None = None
     model: ModelConfig | None = None
     events: PositiveInt | None = None
     found_injections: PositiveInt | None = None
     samples: PositiveInt | None = None
     seed: NonNegativeInt | None = None
+    noise: PositiveFloat | None = None
+    zero_spin: bool | None = None
 
 
 class LikelihoodConfig(_Keywords):

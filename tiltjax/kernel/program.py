@@ -42,7 +42,7 @@ class Program:
         self._per_sample = [node for node in nodes if node.needs == Needs.BOTH or node.number is not None]
         self._columns = [node for node in nodes if node.needs == Needs.DATA]
         constants = [node for node in nodes if not node.needs & Needs.DATA and node.number is None]
-        self._varying = [node for node in constants if node.varies]
+        self._varying = sorted((node for node in constants if node.varies), key=lambda node: not node.is_real_scalar)
         self._steady = [node for node in constants if not node.varies]
         self.has_edges = any(node.op == CHOICE for node in self._per_sample)
 
@@ -55,7 +55,7 @@ class Program:
         return jax.jit(jax.vmap(self.columns))
 
     def constants(self, params: Mapping[str, Array]) -> tuple[list[Array], list[Array]]:
-        """Stage 2: the constants that have derivatives, and those that have none. Both stay in float64."""
+        """Stage 2: the constants that have derivatives, scalars first, and those that have none."""
         values = _evaluate_wide([*self._varying, *self._steady], params)
         return values[: len(self._varying)], values[len(self._varying) :]
 

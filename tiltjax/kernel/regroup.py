@@ -147,10 +147,16 @@ class _Regrouper:
     def _split(self, product: _Product) -> tuple[list[Node], list[Node], list[Node]]:
         """The factors that need no data, only data, and both."""
         stages: dict[Needs, list[Node]] = defaultdict(list)
+        divisors: list[Node] = []
         for node in sorted(product.powers, key=lambda node: node.order):
             power = product.powers[node]
-            base = node if power >= 0 else self.graph.call(reciprocal, node)
-            stages[node.needs or Needs.PARAMS] += [self._fold(lax.mul, [base] * abs(power))] if power else []
+            if power < 0 and node.needs == Needs.BOTH:
+                divisors += [node] * -power
+            elif power:
+                base = node if power > 0 else self.graph.call(reciprocal, node)
+                stages[node.needs or Needs.PARAMS].append(self._fold(lax.mul, [base] * abs(power)))
+        if divisors:
+            stages[Needs.BOTH].append(self.graph.call(reciprocal, self._fold(lax.mul, divisors)))
         return stages[Needs.PARAMS], stages[Needs.DATA], stages[Needs.BOTH]
 
     def _scale(self, product: _Product) -> list[Node]:

@@ -102,36 +102,30 @@ class Kernel(eqx.Module):
     def _tile_sums(self, varying: list[Array], steady: list[Array], smooth: bool, powers: int) -> tuple[Array, Array]:
         """Per tile: (w, w^2), followed by the exact pair if `smooth`; and the Jacobians of the first `powers` of them."""
         varying, steady = self._narrow((varying, steady))
-        scalar = [constant.ndim == 0 for constant in varying]
-        at_sample = partial(self.program.value, on_cpu=self.schedule.on_cpu)
+        count = 4 if smooth else 2
+        scalars, arrays = ([value for value in varying if (value.ndim == 0) == wanted] for wanted in (True, False))
 
-        def terms_of_tile(columns: list[Array]) -> tuple[list[Array], list[list[Array]]]:
-            # Every row gets its own copy of each scalar, so that reverse mode leaves one term per row to sum.
-            def weights(copies: list[Array], smooth: bool = smooth) -> Array:
-                axes = [0 if is_scalar else None for is_scalar in scalar]
-                return jax.vmap(lambda own, row: at_sample(own, steady, row, smooth), (axes, 0))(copies, columns)
+        def at_sample(scalars: list[Array], arrays: list[Array], row: list[Array], smooth: bool = smooth) -> Array:
+            return self.program.value([*scalars, *arrays], steady, row, smooth, self.schedule.on_cpu)
 
-            copies = [jnp.full(self.layout.shape[2], value) if value.ndim == 0 else value for value in varying]
-            w, pull_back = jax.vjp(weights, copies) if powers else (weights(copies), None)
-            slopes = pull_back(jnp.ones_like(w))[:1] if pull_back else ()
-            if pull_back and powers == 2:
-                of_arrays = pull_back(w)[0]
-                slopes += (
-                    [w * one if s else other for s, one, other in zip(scalar, slopes[0], of_arrays, strict=True)],
-                )
-            exact = [weights(copies, False)] if smooth else []
-            return [term for value in (w, *exact) for term in (value, value * value)], list(slopes)
+        def terms_of_row(row: list[Array]) -> list[Array]:
+            w, slopes = jax.value_and_grad(at_sample)(scalars, arrays, row) if powers else (at_sample(scalars, arrays, row), [])
+            values = [w, at_sample(scalars, arrays, row, False)] if smooth else [w]
+            return [*(term for value in values for term in (value, value * value)), *slopes, *(w * slope for slope in slopes if powers == 2)]
+
+        def array_slopes_of_tile(columns: list[Array]) -> list[list[Array]]:
+            # A table's gradient is summed by reverse mode itself: one copy for each row would be far too large.
+            w, pull_back = jax.vjp(lambda arrays: jax.vmap(at_sample, (None, None, 0))(scalars, arrays, columns), arrays)
+            return [pull_back(cotangent)[0] for cotangent in (jnp.ones_like(w), w)[:powers]]
 
         def of_block(columns: list[Array]) -> Array:
-            values, slopes = jax.vmap(terms_of_tile)(columns)
-            per_row = [slope for group in slopes for slope, is_scalar in zip(group, scalar, strict=True) if is_scalar]
-            summed = iter(joint_sums([*values, *per_row], self.schedule.on_cpu))
-            parts = [next(summed) for _ in values]
-            parts += [next(summed) if s else slope for group in slopes for slope, s in zip(group, scalar, strict=True)]
+            parts = list(joint_sums(jax.vmap(jax.vmap(terms_of_row))(columns), self.schedule.on_cpu))
+            if arrays and powers:
+                for power, slopes in reversed(list(enumerate(jax.vmap(array_slopes_of_tile)(columns), 1))):
+                    parts[count + power * len(scalars) : count + power * len(scalars)] = slopes
             return jnp.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
 
         table = self._over_blocks(of_block).astype(jnp.float64)
-        count = 4 if smooth else 2
         return table[:, :count], table[:, count:].reshape(len(table), powers, sum(value.size for value in varying))
 
 

@@ -21,8 +21,13 @@ class Preset:
     paper: str
 
 
+@cache
+def _masses_and_redshift() -> Model:
+    return mass.power_law_peak() * redshift.power_law_redshift()
+
+
 def _population(spins: Model) -> Model:
-    return mass.power_law_peak() * redshift.power_law_redshift() * spins
+    return _masses_and_redshift() * spins
 
 
 def _with_tilts(tilts: Model) -> Model:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -67,12 +68,12 @@ def product_of(factors: Sequence[Factor], values: Values) -> Function:
 
 def evaluate(factor: Factor, columns: Columns, values: Values) -> np.ndarray:
     """The factor at each row of `columns`, in float64."""
-    return _in_chunks(_compiled(factor, False), factor, columns, values)
+    return _in_chunks(_compiled(_Alike.of(factor), False), factor, columns, values)
 
 
 def gradients(factor: Factor, columns: Columns, values: Values) -> np.ndarray:
     """The factor's derivatives, of shape (rows, parameters), in reverse mode as in the likelihood."""
-    return _in_chunks(_compiled(factor, True), factor, columns, values)
+    return _in_chunks(_compiled(_Alike.of(factor), True), factor, columns, values)
 
 
 def at_sample(factor: Factor) -> Callable[[Array, Array], Any]:
@@ -85,9 +86,24 @@ def at_sample(factor: Factor) -> Callable[[Array, Array], Any]:
     return density
 
 
+@dataclass(frozen=True)
+class _Alike:
+    """Equal for factors that differ in names alone, such as the two holes', so that they compile once."""
+
+    shape: tuple[Any, ...]
+    factor: Factor = field(compare=False)
+
+    @classmethod
+    def of(cls, factor: Factor) -> "_Alike":
+        names = (*factor.parameters, *factor.over, *factor.given)
+        places = tuple((argument, names.index(name)) for argument, name in factor.arguments.items())
+        supports = tuple(factor.support.get(column) for column in factor.over)
+        return cls((id(factor.function), places, supports, len(factor.given)), factor)
+
+
 @lru_cache(maxsize=256)
-def _compiled(factor: Factor, differentiate: bool) -> Callable[..., Array]:
-    density = at_sample(factor)
+def _compiled(alike: _Alike, differentiate: bool) -> Callable[..., Array]:
+    density = at_sample(alike.factor)
     return jax.jit(jax.vmap(jax.grad(density) if differentiate else density, in_axes=(None, 1)))
 
 

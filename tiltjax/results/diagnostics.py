@@ -37,6 +37,17 @@ def ess_mean(draws: ArrayLike) -> float:
     return _diagnose(array_stats.ess, draws, method="mean")
 
 
+def quantile_error(draws: ArrayLike, level: float) -> float:
+    """The Monte Carlo standard error of a quantile. NaN where no draw is expected beyond it."""
+    chains = np.atleast_2d(np.asarray(draws, dtype=float))
+    if chains.size * min(level, 1 - level) < 1:
+        return float("nan")
+    if np.all(chains == chains.flat[0]):
+        return 0.0
+    error = _diagnose(array_stats.mcse, np.clip(chains, -1e300, 1e300), method="quantile", prob=level)
+    return error if error < 1e290 else float("nan")
+
+
 def _diagnose(statistic: Callable[..., Any], draws: ArrayLike, **options: Any) -> float:
     chains = np.atleast_2d(np.asarray(draws, dtype=float))
     if chains.shape[1] < _FEWEST_DRAWS or not np.isfinite(chains).all() or np.ptp(chains) == 0:

@@ -1,0 +1,49 @@
+"""From a result to the numbers of a paper: predictive distributions, derived numbers, audits and leave-one-out."""
+
+from tiltjax.analysis.auditing import Audit, audit
+from tiltjax.analysis.trends import correlations, parameter_trends
+from tiltjax.analysis.curves import Curves, differential_rate, merger_rate, parameter_curves, predictive
+from tiltjax.analysis.derived import (
+    asymmetry,
+    branching_ratios,
+    channel_fractions,
+    derived_draws,
+    derived_numbers,
+    negative_fraction,
+    probability,
+)
+from tiltjax.analysis.influence import LeaveOneOut, bayes_factor_shifts, leave_one_out
+from tiltjax.analysis.information import information_lost
+from tiltjax.analysis.informed import Catalogs, informed_samples, reweighted_catalogs
+from tiltjax.analysis.matching import likelihood_of
+from tiltjax.analysis.population import Population
+from tiltjax.analysis.quantities import QUANTITIES
+
+__all__ = [
+    "QUANTITIES",
+    "Audit",
+    "Catalogs",
+    "Curves",
+    "LeaveOneOut",
+    "Population",
+    "asymmetry",
+    "audit",
+    "bayes_factor_shifts",
+    "branching_ratios",
+    "channel_fractions",
+    "correlations",
+    "derived_draws",
+    "derived_numbers",
+    "differential_rate",
+    "information_lost",
+    "informed_samples",
+    "leave_one_out",
+    "likelihood_of",
+    "merger_rate",
+    "negative_fraction",
+    "parameter_curves",
+    "parameter_trends",
+    "predictive",
+    "probability",
+    "reweighted_catalogs",
+]

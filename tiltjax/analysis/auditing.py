@@ -1,0 +1,178 @@
+"""How far the finite samples and injections limit a result, and what would cure it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tiltjax.analysis.information import InformationLost, information_lost
+from tiltjax.analysis.matching import estimates_of, refit, require_same_data
+from tiltjax.errors import TiltjaxError
+from tiltjax.inference.cuts import CUTS, Cut
+from tiltjax.inference.estimate import Estimate
+from tiltjax.inference.likelihood import Likelihood
+from tiltjax.results import Result
+from tiltjax.results.cut_effect import cut_effect
+from tiltjax.results.summary import FEWEST_FOR_INTERVAL, LEVELS
+
+ADVISED_BITS = 0.2
+_COVERED = 0.95
+_INFORMATION_DRAWS = 150
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """`sources` has a row for the injections and for each event, weakest first.
+
+    `cuts` says what share of the draws passes each cut, and `intervals` gives each parameter's median and 90% interval
+    among those draws. They are the draws of the looser run, if there was one; `removed` is then the share of its
+    posterior that this result's cut takes away, else NaN. `cure` holds the factors by which the data must grow for
+    95% of this result's draws to have a variance below 1.
+    """
+
+    sources: pd.DataFrame
+    information: InformationLost
+    cuts: pd.DataFrame
+    intervals: pd.DataFrame
+    removed: float
+    cure: dict[str, float]
+    findings: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return "\n".join([*self.findings, "", self.sources.head(8).to_string(float_format="{:.3g}".format)])
+
+    __repr__ = __str__
+
+
+def audit(result: Result, likelihood: Likelihood, looser: Result | bool = False, draws: int = 2000) -> Audit:
+    """Audit a result at up to `draws` of its draws.
+
+    No reweighting shows what a cut removed. For that, give a `looser` run of the same model and data, or True to make one.
+    """
+    own_draws, estimate = estimates_of(result, likelihood, draws)
+    if looser is True:
+        looser = refit(result, likelihood.with_settings(cuts="variance", max_variance=_looser_variance(estimate)))
+    widest_draws, widest = (own_draws, estimate) if looser is False else _looser_estimates(looser, likelihood, estimate)
+    cuts = {cut.name if cut.name in CUTS[1:] else cut.rule: cut for cut in _cuts(likelihood)}
+    passing = {name: cut.passes(widest) for name, cut in cuts.items()}
+    table = pd.DataFrame(
+        {name: {"rule": cut.rule, "draws": int(passing[name].sum()), "share": passing[name].mean()} for name, cut in cuts.items()}
+    ).T.rename_axis("cut")
+    removed = math.nan if looser is False else 1 - float(likelihood.cut.passes(widest).mean())
+    cure, information = _cure(estimate), information_lost(likelihood, result.draws(_INFORMATION_DRAWS))
+    sources = _sources(likelihood, estimate)
+    findings = (
+        *_cut_findings(result, looser, removed),
+        _variance_finding(estimate, sources),
+        _information_finding(information),
+        _cure_finding(cure, likelihood.cut),
+    )
+    return Audit(sources, information, table, _intervals(widest_draws, passing), removed, cure, findings)
+
+
+def _cuts(likelihood: Likelihood) -> list[Cut]:
+    return list(dict.fromkeys([likelihood.cut, *map(likelihood.cut_named, CUTS)]))
+
+
+def _looser_variance(estimate: Estimate) -> float:
+    """The default limit of 4 if the run kept clear of it, else twice what the run reached."""
+    reached = float(estimate.variance.max())
+    return 4.0 if reached < 3.2 else float(math.ceil(2 * reached))
+
+
+def _looser_estimates(looser: Result, likelihood: Likelihood, own: Estimate) -> tuple[dict[str, np.ndarray], Estimate]:
+    require_same_data(looser, likelihood.events, likelihood.injections)
+    looser.with_model(likelihood.model)
+    settings = looser.attrs.get("likelihood_settings", {})
+    cut = likelihood.cut_named(settings.get("cuts", "variance"), settings.get("max_variance"))
+    if cut == likelihood.cut or cut.passes(own).mean() < 0.99:
+        raise TiltjaxError(f"The run given as looser has the cut {cut.rule}, which is not looser than this result's.")
+    draws = looser.draws(4000)
+    return draws, likelihood.evaluate(draws)
+
+
+def _intervals(draws: dict[str, np.ndarray], passing: dict[str, np.ndarray]) -> pd.DataFrame:
+    rows = {
+        (name, cut): np.quantile(values[kept], LEVELS) if kept.sum() >= FEWEST_FOR_INTERVAL else np.full(3, np.nan)
+        for name, values in draws.items()
+        for cut, kept in {"all draws": np.ones(len(values), bool), **passing}.items()
+    }
+    index = pd.MultiIndex.from_tuples(rows, names=["parameter", "cut"])
+    return pd.DataFrame(list(rows.values()), index, ["median", "low", "high"])
+
+
+def _sources(likelihood: Likelihood, estimate: Estimate) -> pd.DataFrame:
+    variance = np.column_stack([estimate.selection_variance, estimate.event_variance])
+    n_eff = np.column_stack([estimate.injection_n_eff, estimate.event_n_eff])
+    samples = np.array([len(likelihood.injections), *map(len, likelihood.events.values())])
+    table = {
+        "samples": samples,
+        "variance": variance.mean(axis=0),
+        "share": variance.mean(axis=0) / estimate.variance.mean(),
+        "n_eff_median": np.median(n_eff, axis=0),
+        "n_eff_low": np.quantile(n_eff, 1 - _COVERED, axis=0),
+        "samples_needed": np.ceil(samples * _cheapest_growth(variance, samples)).astype(int),
+    }
+    return pd.DataFrame(table, pd.Index(["injections", *likelihood.events], name="source")).sort_values("variance", ascending=False)
+
+
+def _cheapest_growth(variance: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """The factors, none below 1, that bring the variance under 1 with the fewest rows in all.
+
+    Each term falls as 1 / rows, so rows are best spent in proportion to the root of the variance per row.
+    """
+    shape = np.sqrt(variance.mean(axis=0) / samples)
+    for scale in np.geomspace(1, 1e6, 600) / shape.max():
+        growth = np.maximum(scale * shape, 1.0)
+        if np.quantile(variance @ (1 / growth), _COVERED) < 1:
+            break
+    return np.round(growth, 9)
+
+
+def _cure(estimate: Estimate) -> dict[str, float]:
+    def factor(growing: np.ndarray, fixed: np.ndarray | float) -> float:
+        needed = np.where(fixed < 1, growing / np.maximum(1 - fixed, 1e-300), np.inf)
+        return max(1.0, float(np.quantile(needed, _COVERED, method="inverted_cdf")))
+
+    events, selection = estimate.event_variance.sum(axis=-1), estimate.selection_variance
+    return {"both": factor(events + selection, 0.0), "samples": factor(events, selection), "injections": factor(selection, events)}
+
+
+def _cut_findings(result: Result, looser: Result | bool, removed: float) -> list[str]:
+    effect = cut_effect(result.sample_stats, result.attrs)
+    findings = [str(effect)] if effect else []
+    if isinstance(looser, Result):
+        doubt = "" if looser.converged else " That run did not converge."
+        findings.append(f"The cut removes {removed:.0%} of the posterior under {looser.attrs.get('cut_rule')}.{doubt}")
+    elif effect and effect.shapes_result:
+        findings.append("Only a looser run can tell how much it removes: `tiltjax report --looser`, or looser=True.")
+    return findings
+
+
+def _variance_finding(estimate: Estimate, sources: pd.DataFrame) -> str:
+    median, low, high = np.quantile(estimate.variance, LEVELS)
+    weakest = ", ".join(f"{name} ({share:.0%})" for name, share in sources["share"].drop("injections").head(3).items())
+    return (
+        f"The variance of ln L is {median:.2f} [{low:.2f}, {high:.2f}], {sources.loc['injections', 'share']:.0%} of it "
+        f"from the injections. The weakest events are {weakest}."
+    )
+
+
+def _information_finding(lost: InformationLost) -> str:
+    return (
+        f"Monte Carlo noise costs {lost.total:.2g} bits of information ({lost.precision:.2g} in precision, "
+        f"{lost.accuracy:.2g} in accuracy), {'below' if lost.total < ADVISED_BITS else 'above'} the {ADVISED_BITS} to aim for."
+    )
+
+
+def _cure_finding(cure: dict[str, float], cut: Cut) -> str:
+    if cure["both"] <= 1:
+        return f"More than {_COVERED:.0%} of the draws have a variance below 1: the samples and injections suffice for them."
+    ways = [f"{cure['both']:.1f} times the samples and the injections"]
+    ways += [f"{cure[name]:.1f} times the {name} alone" for name in ("samples", "injections") if math.isfinite(cure[name])]
+    scaled = ' More samples do not relax "gwtc3-scaled" itself, whose limits grow with them.' * (cut.name == "gwtc3-scaled")
+    return (
+        f"A variance below 1 for {_COVERED:.0%} of these draws takes {', or '.join(ways)}. Whatever the cut removed "
+        f"needs more.{scaled}"
+    )

@@ -1,0 +1,75 @@
+"""The cells on which distributions are integrated."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from tiltjax.analysis.quantities import MASSES, range_of
+from tiltjax.models import Model
+from tiltjax.models.shapes import quadrature
+
+BINS = 200
+_HALVINGS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """`BINS` even bins, the outermost of which are halved again and again, since densities may diverge at a bound."""
+
+    bin_edges: np.ndarray
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        (low, second), (penultimate, high) = self.bin_edges[:2], self.bin_edges[-2:]
+        halves = 0.5 ** np.arange(1, _HALVINGS + 1)
+        return np.sort([*self.bin_edges, *low + (second - low) * halves, *high - (high - penultimate) * halves])
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        return np.diff(self.edges)
+
+    @cached_property
+    def even(self) -> np.ndarray:
+        """The cells' probabilities when every bin is as likely as any other."""
+        return np.full(BINS, 1 / BINS) @ overlap(self.bin_edges, self.edges)
+
+    def nodes(self, order: int) -> tuple[np.ndarray, np.ndarray]:
+        """Quadrature nodes and weights, each of shape (cell, order)."""
+        nodes, weights = quadrature(self.edges[:-1, None], self.edges[1:, None], order)
+        return np.asarray(nodes), np.asarray(weights)
+
+    def histogram(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        cells = np.clip(np.searchsorted(self.edges, values) - 1, 0, len(self.widths) - 1)
+        return np.bincount(cells, weights, len(self.widths))
+
+    def invert(self, probabilities: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values at which the distribution's CDF is `units`, and their cells."""
+        cdf = np.concatenate([[0.0], np.cumsum(probabilities)])
+        position = np.interp(units * cdf[-1], cdf, np.arange(len(cdf)))
+        cells = np.minimum(position.astype(int), len(self.widths) - 1)
+        return self.edges[cells] + (position - cells) * self.widths[cells], cells
+
+
+def cells_of(quantity: str, model: Model) -> Cells:
+    return _cells(*range_of(quantity, model), quantity in MASSES)
+
+
+@cache
+def _cells(low: float, high: float, logarithmic: bool) -> Cells:
+    return Cells(np.geomspace(low, high, BINS + 1) if logarithmic else np.linspace(low, high, BINS + 1))
+
+
+def overlap(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """The share of each cell between the edges `old` that lies in each cell between the edges `new`."""
+    inside = np.minimum(old[1:, None], new[1:]) - np.maximum(old[:-1, None], new[:-1])
+    return np.maximum(inside, 0.0) / np.diff(old)[:, None]
+
+
+def with_bounds_extrapolated(probabilities: np.ndarray) -> np.ndarray:
+    """Sum the halvings that remain in the two outermost cells as a geometric series, exact for a power law."""
+    completed = np.array(probabilities)
+    for outermost, near, far in ((0, 1, 2), (-1, -2, -3)):
+        ratio = np.minimum(completed[..., near] / np.maximum(completed[..., far], 1e-300), 0.99)
+        completed[..., outermost] = completed[..., near] * ratio / (1 - ratio)
+    return completed

@@ -1,0 +1,152 @@
+"""The distribution of any quantity in one population, for one value of the hyperparameters.
+
+A column's distribution comes from quadrature of its own factor, averaged over what that factor is conditional on.
+What mixes factors, such as chi_eff, comes from weighted quasi-random binaries. The same points serve every value of
+the hyperparameters, so that their small errors do not widen a credible band.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.stats import qmc
+
+from tiltjax.analysis.cells import Cells, with_bounds_extrapolated
+from tiltjax.analysis.components import Component, Leaf
+from tiltjax.analysis.factor_values import cell_integrals, density_at
+from tiltjax.analysis.quantities import columns_of, value_of
+from tiltjax.columns import COLUMNS
+from tiltjax.models.factors import Factor, ZeroSpin
+
+_BINARIES = 8192
+_ROWS = 96
+_ROW_UNITS = (np.arange(_ROWS) + 0.5) / _ROWS
+_EVEN_SHARE = 0.25
+_MOST_ADAPTATIONS = 4
+
+
+@dataclass(frozen=True)
+class _Binaries:
+    """The mean of `weights` is 1 or, where some columns are held at given values, the density of those values."""
+
+    columns: dict[str, np.ndarray]
+    weights: np.ndarray
+
+    def representatives(self, names: tuple[str, ...]) -> dict[str, np.ndarray]:
+        """A few equally weighted rows, stratified in the first column."""
+        order = np.argsort(self.columns[names[0]])
+        cdf = np.cumsum(self.weights[order])
+        rows = order[np.minimum(np.searchsorted(cdf, _ROW_UNITS * cdf[-1]), _BINARIES - 1)]
+        return {name: self.columns[name][rows] for name in names}
+
+
+def has_quadrature(component: Component, quantity: str, given: Mapping[str, float]) -> bool:
+    """Whether the quantity's distribution is integrated cell by cell, and so is smooth at full resolution."""
+    if quantity not in COLUMNS:
+        return False
+    leaf = component.leaf_of(quantity)
+    return isinstance(leaf, ZeroSpin) or (len(leaf.over) <= 2 and leaf not in component.ancestry(given))
+
+
+class Integrator:
+    """Distributions at one value of all parameters, conditional on the columns in `given`. Needs x64 on."""
+
+    def __init__(self, params: Mapping[str, float], cells: Mapping[str, Cells], given: Mapping[str, float]) -> None:
+        self._params, self._cells, self._given = params, cells, given
+        self._binaries: dict[tuple[Leaf, ...], _Binaries] = {(): _Binaries({}, np.ones(_BINARIES))}
+        self._tables: dict[tuple[Factor, str, tuple[Leaf, ...]], np.ndarray] = {}
+
+    def weight(self, component: Component) -> float:
+        """In proportion to the component's share of the binaries that have the given values."""
+        share = component.share(self._params)
+        return share * self._draw(component.ancestry(self._given)).weights.mean() if self._given else share
+
+    def probabilities(self, component: Component, quantity: str) -> np.ndarray:
+        """Of each of the quantity's cells, among the binaries of this component."""
+        if has_quadrature(component, quantity, self._given):
+            factor = component.leaf_of(quantity)
+            assert isinstance(factor, Factor)
+            return self._table(factor, quantity, component.ancestry([*factor.given, *self._given]))
+        binaries = self._draw(component.ancestry([*columns_of(quantity), *self._given]))
+        return _normalised(self._cells[quantity].histogram(value_of(quantity, binaries.columns), binaries.weights))
+
+    def _table(self, factor: Factor, column: str, earlier: tuple[Leaf, ...]) -> np.ndarray:
+        key = (factor, column, earlier if factor.given else ())
+        if key not in self._tables:
+            others = self._draw(earlier).representatives(factor.given) if factor.given else {}
+            row_weights = np.ones(_ROWS if others else 1)
+            for partner in set(factor.over) - {column}:
+                cells = self._cells[partner]
+                # The golden ratio decouples these rows from the order of those that are given.
+                units = _ROW_UNITS[np.argsort(np.arange(_ROWS) * 0.6180339887 % 1)]
+                others[partner], index = cells.invert(cells.even, units)
+                row_weights = (cells.widths / cells.even)[index]
+            integrals = cell_integrals(factor, self._params, column, self._cells[column], others)
+            self._tables[key] = _normalised(row_weights @ with_bounds_extrapolated(integrals))
+        return self._tables[key]
+
+    def _draw(self, leaves: tuple[Leaf, ...]) -> _Binaries:
+        if leaves not in self._binaries:
+            earlier, leaf = self._draw(leaves[:-1]), leaves[-1]
+            if isinstance(leaf, ZeroSpin):
+                zeros = dict.fromkeys(leaf.over, np.zeros(_BINARIES))
+                possible = not set(leaf.over) & set(self._given)
+                self._binaries[leaves] = _Binaries(earlier.columns | zeros, earlier.weights * possible)
+            elif len(leaf.over) == 1 and leaf.over[0] not in self._given:
+                self._binaries[leaves] = self._draw_column(leaf, earlier, self._table(leaf, leaf.over[0], leaves[:-1]))
+            else:
+                self._binaries[leaves] = self._draw_jointly(leaf, earlier)
+        return self._binaries[leaves]
+
+    def _draw_column(self, factor: Factor, earlier: _Binaries, table: np.ndarray) -> _Binaries:
+        """From the column's marginal distribution, with weights that restore its dependence on earlier columns."""
+        column = factor.over[0]
+        cells, proposal = self._cells[column], table
+        if column == "mass_1" or factor.given:
+            # Rare heavy holes, and rare values of what the factor is given, need their share of points too.
+            proposal = (1 - _EVEN_SHARE) * table + _EVEN_SHARE * cells.even
+        values, index = _invert(cells, proposal, column)
+        columns = earlier.columns | {column: values}
+        target = density_at(factor, self._params, columns) * cells.widths[index] if factor.given else table[index]
+        return _Binaries(columns, earlier.weights * target / np.maximum(proposal[index], 1e-300))
+
+    def _draw_jointly(self, factor: Factor, earlier: _Binaries) -> _Binaries:
+        """From a product of marginals that is adapted to the factor until the weights are even enough."""
+        held = {name: np.full(_BINARIES, self._given[name]) for name in factor.over if name in self._given}
+        proposals = {name: self._cells[name].even for name in factor.over if name not in held}
+        for _ in range(_MOST_ADAPTATIONS):
+            columns, weights = earlier.columns | held, np.ones(_BINARIES)
+            for name, proposal in proposals.items():
+                columns[name], index = _invert(self._cells[name], proposal, name)
+                weights = weights * self._cells[name].widths[index] / proposal[index]
+            weights = earlier.weights * weights * density_at(factor, self._params, columns)
+            if not proposals or weights.sum() ** 2 >= np.sum(weights**2) * _BINARIES / 5:
+                break
+            proposals = {name: _adapted(self._cells[name], columns[name], weights) for name in proposals}
+        return _Binaries(columns, weights)
+
+
+def _adapted(cells: Cells, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    coarse = cells.bin_edges[::10]
+    density = np.histogram(values, coarse, weights=weights)[0] / np.diff(coarse)
+    fitted = _normalised(density[np.searchsorted(coarse, cells.edges[1:]) - 1] * cells.widths)
+    return 0.9 * fitted + 0.1 * cells.even
+
+
+def _invert(cells: Cells, probabilities: np.ndarray, column: str) -> tuple[np.ndarray, np.ndarray]:
+    ascending, ranks = _units()[column]
+    values, index = cells.invert(probabilities, ascending)
+    return values[ranks], index[ranks]
+
+
+@cache
+def _units() -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Sobol points for each column, sorted because interpolation is then much faster, and the ranks that unsort them."""
+    points = qmc.Sobol(len(COLUMNS), seed=0).random(_BINARIES).T
+    return {name: (np.sort(row), np.argsort(np.argsort(row))) for name, row in zip(COLUMNS, points, strict=True)}
+
+
+def _normalised(masses: np.ndarray) -> np.ndarray:
+    total = masses.sum()
+    return masses / total if total > 0 else np.zeros_like(masses)

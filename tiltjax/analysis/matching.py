@@ -1,0 +1,61 @@
+"""The likelihood behind a result: finding it again, checking it and using it."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tiltjax.data import Events, Injections, fingerprint, load_events, load_injections
+from tiltjax.errors import TiltjaxError
+from tiltjax.inference.estimate import Estimate
+from tiltjax.inference.likelihood import Likelihood
+from tiltjax.results import Result
+
+# The audit and leave-one-out need the same estimates.
+_ESTIMATES: WeakKeyDictionary[Result, dict[tuple[int, tuple[str, ...]], Estimate]] = WeakKeyDictionary()
+
+
+def require_same_data(result: Result, events: Events, injections: Injections) -> None:
+    recorded, found = result.attrs.get("fingerprint"), fingerprint(events, injections)
+    if recorded is None or recorded == found:
+        return
+    then = set(result.attrs.get("events", events))
+    changes = [f"they lack {', '.join(sorted(then - set(events))[:5])}"] if then - set(events) else []
+    changes += [f"they add {', '.join(sorted(set(events) - then)[:5])}"] if set(events) - then else []
+    raise TiltjaxError(
+        f"These are not the data of the result of {result.name!r}: {' and '.join(changes) or 'samples or injections differ'} "
+        f"(fingerprint {found}, not {recorded}). Use the original data, or run again on these."
+    )
+
+
+def likelihood_of(result: Result, events: Any, injections: Any) -> Likelihood:
+    """The likelihood that was sampled, from the result's own model and settings and the same data."""
+    from_result = result.attrs.get("likelihood_settings", {})
+    events, injections = load_events(events), load_injections(injections)
+    require_same_data(result, events, injections)
+    return Likelihood(result.model, events, injections, **from_result)
+
+
+def require_match(result: Result, likelihood: Likelihood) -> None:
+    require_same_data(result, likelihood.events, likelihood.injections)
+    result.with_model(likelihood.model)
+    recorded = result.attrs.get("likelihood_settings", {})
+    for name, value in likelihood.settings.items():
+        if name != "precision" and recorded.get(name, value) != value:
+            raise TiltjaxError(f"The result was made with {name} = {recorded[name]!r}, but this likelihood has {value!r}.")
+
+
+def estimates_of(result: Result, likelihood: Likelihood, count: int) -> tuple[dict[str, np.ndarray], Estimate]:
+    """Up to `count` draws of the result, and the likelihood's estimate at each."""
+    require_match(result, likelihood)
+    kept = _ESTIMATES.setdefault(result, {})
+    if (key := (count, tuple(likelihood.events))) not in kept:
+        kept[key] = likelihood.evaluate(result.draws(count))
+    return result.draws(count), kept[key]
+
+
+def refit(result: Result, likelihood: Likelihood, progress: bool = True) -> Result:
+    """A new run on another likelihood, with the sampler's settings from the result's config if it has one."""
+    from tiltjax.inference.sampling import sample
+
+    return sample(likelihood, **result.attrs.get("config", {}).get("sampler", {}), progress=progress)

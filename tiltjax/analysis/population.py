@@ -1,0 +1,79 @@
+"""A result's posterior and prior, pushed through its model."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tiltjax.analysis.conditions import Condition, Draws, holds
+from tiltjax.analysis.marginals import Marginal, marginals
+from tiltjax.errors import TiltjaxError
+from tiltjax.results import Result
+
+_PRIOR_SAMPLE = 16384
+
+
+class Population:
+    """What figures and derived numbers share. Pass one in place of a result to choose these settings, or to save time.
+
+    Distributions are integrated for `draws` evenly spaced posterior draws and `prior_draws` of the prior. With
+    `where`, such as "sigma_spin < 0.5", both are restricted to the draws that meet it. The prior knows of no cut.
+    """
+
+    def __init__(
+        self, result: Result, draws: int = 500, prior_draws: int = 300, where: Condition | None = None, seed: int = 0
+    ) -> None:
+        if not isinstance(result, Result):
+            raise TiltjaxError(f"Expected a result, from tj.sample or tj.load_result, but got {result!r}.")
+        if min(draws, prior_draws) < 2:
+            raise TiltjaxError("`draws` and `prior_draws` must be at least 2.")
+        self.result, self.model, self.where = result, result.model, where
+        self.posterior = self._restricted(result.draws(), "posterior")
+        size = len(next(iter(self.posterior.values())))
+        self.rows = np.arange(min(draws, size)) * size // min(draws, size)
+        self._prior_draws, self._seed = prior_draws, seed
+        self._marginals: dict[tuple[str, bool, tuple[tuple[str, float], ...]], Marginal] = {}
+
+    @cached_property
+    def prior(self) -> dict[str, np.ndarray]:
+        """Many draws of the prior. It has no `rate`, whose prior is improper."""
+        return self._restricted(self.model.prior.sample(_PRIOR_SAMPLE, self._seed), "prior")
+
+    def draws(self, prior: bool = False) -> dict[str, np.ndarray]:
+        """All draws of the posterior or the prior, with the fixed parameters."""
+        free = self.prior if prior else self.posterior
+        size = len(next(iter(free.values())))
+        return {name: np.full(size, value) for name, value in self.model.fixed.items()} | free
+
+    def thinned(self, prior: bool = False) -> dict[str, np.ndarray]:
+        """The draws at which distributions are integrated."""
+        rows = slice(self._prior_draws) if prior else self.rows
+        return {name: values[rows] for name, values in self.draws(prior).items()}
+
+    def marginal(self, quantity: str, given: Mapping[str, float] | None = None, prior: bool = False) -> Marginal:
+        return self.marginals([quantity], given, prior)[quantity]
+
+    def marginals(
+        self, quantities: Sequence[str], given: Mapping[str, float] | None = None, prior: bool = False
+    ) -> dict[str, Marginal]:
+        """Several distributions in one pass, which is faster than one at a time. They are kept."""
+        keys = {name: (name, prior, tuple(sorted((given or {}).items()))) for name in quantities}
+        if missing := [name for name, key in keys.items() if key not in self._marginals]:
+            for name, marginal in marginals(self.model, self.thinned(prior), missing, given).items():
+                self._marginals[keys[name]] = marginal
+        return {name: self._marginals[key] for name, key in keys.items()}
+
+    def _restricted(self, draws: Draws, kind: str) -> dict[str, np.ndarray]:
+        if self.where is None:
+            return dict(draws)
+        met = holds(self.where, {name: draws[name] for name in self.model.parameters})
+        if met.sum() < 2:
+            raise TiltjaxError(f"{met.sum()} of {met.size} {kind} draws meet the condition {self.where!r}: too few.")
+        return {name: values[met] for name, values in draws.items()}
+
+
+Source = Result | Population
+
+
+def as_population(source: Source) -> Population:
+    return source if isinstance(source, Population) else Population(source)

@@ -1,0 +1,52 @@
+"""What a correlated model makes of the column on which it depends."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from tiltjax.analysis.population import Source, as_population
+from tiltjax.analysis.curves import Curves, parameter_curves
+from tiltjax.analysis.quantities import range_of
+from tiltjax.columns import SPIN_COLUMNS
+from tiltjax.models import Model
+from tiltjax.models.correlated import COVARIATES
+from tiltjax.models.factors import Factor
+
+
+def correlations(model: Model) -> list[tuple[str, str]]:
+    """The pairs (quantity, column) in which the model makes a quantity depend on a column."""
+    pairs = []
+    for factor in model.factors:
+        # Every mass ratio is conditional on the primary mass, and the secondary's spin mirrors the primary's.
+        if factor.given and factor.over not in (("mass_ratio",), ("cos_tilt_2",), ("a_2",)):
+            quantity = "chi_eff" if set(SPIN_COLUMNS) == set(factor.over) else factor.over[0]
+            if not factor.built_in or factor.given != ("mass_ratio",) or _varying(factor):
+                pairs.append((quantity, "redshift" if "redshift" in factor.given else factor.given[0]))
+    return list(dict.fromkeys(pairs))
+
+
+def parameter_trends(source: Source) -> dict[str, Curves]:
+    """Each parameter that `correlated_tilts` made linear in a property of the binary, as a function of that property.
+
+    For other correlated models, give the formula to `parameter_curves`.
+    """
+    population, trends = as_population(source), {}
+    for factor in population.model.factors:
+        if factor.name.startswith("correlated_") and factor.over == ("cos_tilt_1",):
+            _, columns, covariate = next(first for first, _ in COVARIATES.values() if first[1] == factor.given)
+            x = np.linspace(*range_of(columns[0], population.model), 50)
+            # At equal masses, twice the primary mass is the total.
+            position, quantity = (covariate(x), columns[0]) if len(columns) == 1 else (covariate(x, 1.0), "total_mass")
+            for name in _varying(factor):
+                line = partial(_line, name, np.asarray(position))
+                trends[name] = parameter_curves(population, line, name, quantity, len(columns) * x)
+    return trends
+
+
+def _line(name: str, position: np.ndarray, _: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
+    return params[name] + params[f"{name}_slope"] * position
+
+
+def _varying(factor: Factor) -> list[str]:
+    return [name for name in factor.parameters if f"{name}_slope" in factor.parameters]
