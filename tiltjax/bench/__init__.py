@@ -1,0 +1,1 @@
+"""How fast a likelihood is, on this machine."""
