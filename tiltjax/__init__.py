@@ -19,12 +19,13 @@ _HOMES = {
     "simulate": ["simulate"],
     "results": ["Result", "load_result"],
 }
+_SUBPACKAGES = ("analysis", "data", "models", "report")
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "models"):
+    if name in _SUBPACKAGES:
         return import_module(f"{__name__}.{name}")
     if name not in _HOME_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -32,7 +33,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "data", "models"]
+    return [*__all__, *_SUBPACKAGES]
 
 
 class _Package(ModuleType):
