@@ -1,14 +1,13 @@
 """From a result to the numbers of a paper: predictive distributions, derived numbers, audits and leave-one-out."""
 
 from tiltjax.analysis.auditing import Audit, audit
-from tiltjax.analysis.trends import correlations, parameter_trends
 from tiltjax.analysis.curves import Curves, differential_rate, merger_rate, parameter_curves, predictive
 from tiltjax.analysis.derived import (
     asymmetry,
     branching_ratios,
     channel_fractions,
-    derived_draws,
     derived_numbers,
+    draws_of,
     negative_fraction,
     probability,
 )
@@ -18,6 +17,7 @@ from tiltjax.analysis.informed import Catalogs, informed_samples, reweighted_cat
 from tiltjax.analysis.matching import likelihood_of
 from tiltjax.analysis.population import Population
 from tiltjax.analysis.quantities import QUANTITIES
+from tiltjax.analysis.trends import correlations, parameter_trends
 
 __all__ = [
     "QUANTITIES",
@@ -32,9 +32,9 @@ __all__ = [
     "branching_ratios",
     "channel_fractions",
     "correlations",
-    "derived_draws",
     "derived_numbers",
     "differential_rate",
+    "draws_of",
     "information_lost",
     "informed_samples",
     "leave_one_out",

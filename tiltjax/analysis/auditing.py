@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from tiltjax.analysis.information import InformationLost, information_lost
 from tiltjax.analysis.matching import estimates_of, refit, require_same_data
 from tiltjax.errors import TiltjaxError
-from tiltjax.inference.cuts import CUTS, Cut
+from tiltjax.inference.cuts import CUTS, Cut, make_cut
 from tiltjax.inference.estimate import Estimate
 from tiltjax.inference.likelihood import Likelihood
 from tiltjax.results import Result
@@ -23,7 +24,7 @@ _INFORMATION_DRAWS = 150
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """`sources` has a row for the injections and for each event, weakest first.
+    """`sources` has a row for the injections and for each event, weakest first. `variance` is that of ln L.
 
     `cuts` says what share of the draws passes each cut, and `intervals` gives each parameter's median and 90% interval
     among those draws. They are the draws of the looser run, if there was one; `removed` is then the share of its
@@ -32,6 +33,7 @@ class Audit:
     """
 
     sources: pd.DataFrame
+    variance: np.ndarray
     information: InformationLost
     cuts: pd.DataFrame
     intervals: pd.DataFrame
@@ -45,21 +47,31 @@ class Audit:
     __repr__ = __str__
 
 
-def audit(result: Result, likelihood: Likelihood, looser: Result | bool = False, draws: int = 2000) -> Audit:
+def audit(
+    result: Result,
+    likelihood: Likelihood,
+    looser: Result | bool = False,
+    draws: int = 2000,
+    keep: str | Path | None = None,
+) -> Audit:
     """Audit a result at up to `draws` of its draws.
 
-    No reweighting shows what a cut removed. For that, give a `looser` run of the same model and data, or True to make one.
+    No reweighting shows what a cut removed. For that, give a `looser` run of the same model and data, or True to
+    make one. A run made here is saved in the folder `keep`, and found there the next time.
     """
     own_draws, estimate = estimates_of(result, likelihood, draws)
     if looser is True:
-        looser = refit(result, likelihood.with_settings(cuts="variance", max_variance=_looser_variance(estimate)))
-    widest_draws, widest = (own_draws, estimate) if looser is False else _looser_estimates(looser, likelihood, estimate)
+        looser = refit(result, likelihood.with_settings(cuts="variance", max_variance=_looser_variance(estimate)), keep)
+    widest_draws, widest = _looser_estimates(looser, likelihood, estimate) if looser else (own_draws, estimate)
     cuts = {cut.name if cut.name in CUTS[1:] else cut.rule: cut for cut in _cuts(likelihood)}
     passing = {name: cut.passes(widest) for name, cut in cuts.items()}
     table = pd.DataFrame(
-        {name: {"rule": cut.rule, "draws": int(passing[name].sum()), "share": passing[name].mean()} for name, cut in cuts.items()}
+        {
+            name: {"rule": cut.rule, "draws": int(passing[name].sum()), "share": passing[name].mean()}
+            for name, cut in cuts.items()
+        }
     ).T.rename_axis("cut")
-    removed = math.nan if looser is False else 1 - float(likelihood.cut.passes(widest).mean())
+    removed = 1 - float(likelihood.cut.passes(widest).mean()) if looser else math.nan
     cure, information = _cure(estimate), information_lost(likelihood, result.draws(_INFORMATION_DRAWS))
     sources = _sources(likelihood, estimate)
     findings = (
@@ -68,7 +80,9 @@ def audit(result: Result, likelihood: Likelihood, looser: Result | bool = False,
         _information_finding(information),
         _cure_finding(cure, likelihood.cut),
     )
-    return Audit(sources, information, table, _intervals(widest_draws, passing), removed, cure, findings)
+    return Audit(
+        sources, estimate.variance, information, table, _intervals(widest_draws, passing), removed, cure, findings
+    )
 
 
 def _cuts(likelihood: Likelihood) -> list[Cut]:
@@ -85,7 +99,8 @@ def _looser_estimates(looser: Result, likelihood: Likelihood, own: Estimate) -> 
     require_same_data(looser, likelihood.events, likelihood.injections)
     looser.with_model(likelihood.model)
     settings = looser.attrs.get("likelihood_settings", {})
-    cut = likelihood.cut_named(settings.get("cuts", "variance"), settings.get("max_variance"))
+    counts = {name: len(event) for name, event in likelihood.events.items()}
+    cut = make_cut(settings.get("cuts", "variance"), counts, settings.get("max_variance"))
     if cut == likelihood.cut or cut.passes(own).mean() < 0.99:
         raise TiltjaxError(f"The run given as looser has the cut {cut.rule}, which is not looser than this result's.")
     draws = looser.draws(4000)
@@ -114,7 +129,9 @@ def _sources(likelihood: Likelihood, estimate: Estimate) -> pd.DataFrame:
         "n_eff_low": np.quantile(n_eff, 1 - _COVERED, axis=0),
         "samples_needed": np.ceil(samples * _cheapest_growth(variance, samples)).astype(int),
     }
-    return pd.DataFrame(table, pd.Index(["injections", *likelihood.events], name="source")).sort_values("variance", ascending=False)
+    return pd.DataFrame(table, pd.Index(["injections", *likelihood.events], name="source")).sort_values(
+        "variance", ascending=False
+    )
 
 
 def _cheapest_growth(variance: np.ndarray, samples: np.ndarray) -> np.ndarray:
@@ -136,18 +153,24 @@ def _cure(estimate: Estimate) -> dict[str, float]:
         return max(1.0, float(np.quantile(needed, _COVERED, method="inverted_cdf")))
 
     events, selection = estimate.event_variance.sum(axis=-1), estimate.selection_variance
-    return {"both": factor(events + selection, 0.0), "samples": factor(events, selection), "injections": factor(selection, events)}
+    return {
+        "both": factor(events + selection, 0.0),
+        "samples": factor(events, selection),
+        "injections": factor(selection, events),
+    }
 
 
 def _cut_findings(result: Result, looser: Result | bool, removed: float) -> list[str]:
     effect = cut_effect(result.sample_stats, result.attrs)
-    findings = [str(effect)] if effect else []
     if isinstance(looser, Result):
         doubt = "" if looser.converged else " That run did not converge."
-        findings.append(f"The cut removes {removed:.0%} of the posterior under {looser.attrs.get('cut_rule')}.{doubt}")
-    elif effect and effect.shapes_result:
-        findings.append("Only a looser run can tell how much it removes: `tiltjax report --looser`, or looser=True.")
-    return findings
+        return [f"The cut removes {removed:.0%} of the posterior under {looser.attrs.get('cut_rule')}.{doubt}"]
+    if effect and effect.shapes_result:
+        return [
+            f"The cut shapes this result, with {effect.close_share:.0%} of the draws close to a limit. Only a looser "
+            "run can tell how much it removes: `tiltjax report --looser`, or looser=True."
+        ]
+    return []
 
 
 def _variance_finding(estimate: Estimate, sources: pd.DataFrame) -> str:
@@ -160,18 +183,23 @@ def _variance_finding(estimate: Estimate, sources: pd.DataFrame) -> str:
 
 
 def _information_finding(lost: InformationLost) -> str:
+    side = "below" if lost.total < ADVISED_BITS else "above"
     return (
         f"Monte Carlo noise costs {lost.total:.2g} bits of information ({lost.precision:.2g} in precision, "
-        f"{lost.accuracy:.2g} in accuracy), {'below' if lost.total < ADVISED_BITS else 'above'} the {ADVISED_BITS} to aim for."
+        f"{lost.accuracy:.2g} in accuracy), {side} the {ADVISED_BITS} to aim for."
     )
 
 
 def _cure_finding(cure: dict[str, float], cut: Cut) -> str:
     if cure["both"] <= 1:
-        return f"More than {_COVERED:.0%} of the draws have a variance below 1: the samples and injections suffice for them."
+        return f"Over {_COVERED:.0%} of the draws have a variance below 1: the samples and injections suffice for them."
     ways = [f"{cure['both']:.1f} times the samples and the injections"]
-    ways += [f"{cure[name]:.1f} times the {name} alone" for name in ("samples", "injections") if math.isfinite(cure[name])]
-    scaled = ' More samples do not relax "gwtc3-scaled" itself, whose limits grow with them.' * (cut.name == "gwtc3-scaled")
+    ways += [
+        f"{cure[name]:.1f} times the {name} alone" for name in ("samples", "injections") if math.isfinite(cure[name])
+    ]
+    scaled = ' More samples do not relax "gwtc3-scaled" itself, whose limits grow with them.' * (
+        cut.name == "gwtc3-scaled"
+    )
     return (
         f"A variance below 1 for {_COVERED:.0%} of these draws takes {', or '.join(ways)}. Whatever the cut removed "
         f"needs more.{scaled}"

@@ -17,7 +17,13 @@ _HALVINGS = 12
 class Cells:
     """`BINS` even bins, the outermost of which are halved again and again, since densities may diverge at a bound."""
 
-    bin_edges: np.ndarray
+    low: float
+    high: float
+    logarithmic: bool
+
+    @cached_property
+    def bin_edges(self) -> np.ndarray:
+        return (np.geomspace if self.logarithmic else np.linspace)(self.low, self.high, BINS + 1)
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -32,7 +38,14 @@ class Cells:
     @cached_property
     def even(self) -> np.ndarray:
         """The cells' probabilities when every bin is as likely as any other."""
-        return np.full(BINS, 1 / BINS) @ overlap(self.bin_edges, self.edges)
+        return self._spread(np.full(BINS, 1 / BINS))
+
+    @cached_property
+    def _bin_of_cell(self) -> np.ndarray:
+        return np.searchsorted(self.bin_edges, self.edges[1:]) - 1
+
+    def _spread(self, bins: np.ndarray) -> np.ndarray:
+        return (bins / np.diff(self.bin_edges))[self._bin_of_cell] * self.widths
 
     def nodes(self, order: int) -> tuple[np.ndarray, np.ndarray]:
         """Quadrature nodes and weights, each of shape (cell, order)."""
@@ -40,8 +53,12 @@ class Cells:
         return np.asarray(nodes), np.asarray(weights)
 
     def histogram(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        cells = np.clip(np.searchsorted(self.edges, values) - 1, 0, len(self.widths) - 1)
-        return np.bincount(cells, weights, len(self.widths))
+        """Each value is shared between the two nearest bins, which makes quasi-random points converge much faster."""
+        low, high, values = (np.log(x) if self.logarithmic else x for x in (self.low, self.high, values))
+        position = np.clip((values - low) * (BINS / (high - low)) - 0.5, 0, BINS - 1 - 1e-9)
+        left = position.astype(np.intp)
+        right_share = weights * (position - left)
+        return self._spread(np.bincount(left, weights - right_share, BINS) + np.bincount(left + 1, right_share, BINS))
 
     def invert(self, probabilities: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values at which the distribution's CDF is `units`, and their cells."""
@@ -55,9 +72,7 @@ def cells_of(quantity: str, model: Model) -> Cells:
     return _cells(*range_of(quantity, model), quantity in MASSES)
 
 
-@cache
-def _cells(low: float, high: float, logarithmic: bool) -> Cells:
-    return Cells(np.geomspace(low, high, BINS + 1) if logarithmic else np.linspace(low, high, BINS + 1))
+_cells = cache(Cells)
 
 
 def overlap(old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -1,31 +1,24 @@
 """A model multiplied out into its sub-populations, each a plain product of factors."""
 
-import itertools
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-import jax
 import numpy as np
 
 from tiltjax.models import Model
-from tiltjax.models.factors import Factor, Mixture, Node, Product, ZeroSpin, walk
+from tiltjax.models.factors import Factor, Mixture, ZeroSpin, walk
+from tiltjax.models.terms import evaluate, terms_of
 
 Leaf = Factor | ZeroSpin
 TILTS = ("cos_tilt_1", "cos_tilt_2")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Component:
-    """`leaves` come after those on which they are conditional. `choices` are the branches taken in each mixture."""
+    """`leaves` come after those on which they are conditional. `share` is its fraction of all mergers at each draw."""
 
     leaves: tuple[Leaf, ...]
-    choices: tuple[tuple[Mixture, int], ...] = ()
-
-    def share(self, params: Mapping[str, Any]) -> Any:
-        """The fraction of all mergers in this component. `params` includes the fixed ones."""
-        return math.prod(mixture.shares(params)[branch] for mixture, branch in self.choices)
+    share: np.ndarray
 
     def leaf_of(self, column: str) -> Leaf:
         return next(leaf for leaf in self.leaves if column in leaf.over)
@@ -49,12 +42,13 @@ class Component:
         return bool(spinning) and all(_is_flat(factor, fixed) for factor in spinning)
 
 
-def components(model: Model) -> list[Component]:
-    """All sub-populations that the fixed parameters leave."""
-    unknown = dict.fromkeys(model.parameters, math.nan) | model.fixed
-    expanded = [Component(_ordered(part.leaves), part.choices) for part in _expand(model.root)]
+def components(model: Model, draws: Mapping[str, np.ndarray]) -> list[Component]:
+    """The sub-populations that have any share at these draws of all parameters, fixed ones included."""
+    count = len(next(iter(draws.values())))
     return [
-        part for part in expanded if all(mixture.shares(unknown)[branch] != 0 for mixture, branch in part.choices)
+        Component(_ordered(term.factors + (ZeroSpin(term.zeroed),) * bool(term.zeroed)), np.full(count, term.share))
+        for term in terms_of(model.root, draws)  # type: ignore[arg-type]
+        if np.any(term.share)
     ]
 
 
@@ -62,21 +56,6 @@ def mixtures(model: Model) -> list[Mixture]:
     """The mixtures with a free weight, each once."""
     found = {node.weights: node for node in walk(model.root) if isinstance(node, Mixture)}
     return [mixture for weights, mixture in found.items() if set(weights) & set(model.parameters)]
-
-
-def _expand(node: Node) -> list[Component]:
-    if isinstance(node, Mixture):
-        return [
-            Component(part.leaves, (*part.choices, (node, branch)))
-            for branch, child in enumerate(node.children)
-            for part in _expand(child)
-        ]
-    if isinstance(node, Product):
-        return [
-            Component(sum((part.leaves for part in parts), ()), sum((part.choices for part in parts), ()))
-            for parts in itertools.product(*map(_expand, node.children))
-        ]
-    return [Component((node,))]
 
 
 def _ordered(leaves: tuple[Leaf, ...]) -> tuple[Leaf, ...]:
@@ -91,7 +70,6 @@ def _ordered(leaves: tuple[Leaf, ...]) -> tuple[Leaf, ...]:
 def _is_flat(factor: Factor, fixed: Mapping[str, float]) -> bool:
     if factor.given or not set(factor.over) <= set(TILTS) or not set(factor.parameters) <= set(fixed):
         return False
-    probes = np.random.default_rng(0).uniform(-1, 1, (len(factor.over), 64))
-    own = Model(factor, {name: fixed[name] for name in factor.parameters})
-    density = jax.jit(lambda columns: own.density(columns, {}))(dict(zip(factor.over, probes, strict=True)))
+    probes = np.random.default_rng(0).uniform(-1, 1, (len(factor.over), 2048))
+    density = evaluate(factor, dict(zip(factor.over, probes, strict=True)), fixed)
     return bool(np.allclose(density, 0.5 ** len(factor.over), rtol=1e-3))

@@ -21,7 +21,9 @@ def holds(condition: Condition, draws: Draws) -> np.ndarray:
     for comparison in re.split(r"\s+and\s+", condition):
         terms = [term.strip() for term in re.split(r"([<>]=?)", comparison)]
         if len(terms) < 3 or not all(terms):
-            raise TiltjaxError(f'Cannot read the condition {condition!r}. Write it like "sigma_spin < 0.5 and lam > 0".')
+            raise TiltjaxError(
+                f'Cannot read the condition {condition!r}. Write it like "sigma_spin < 0.5 and lam > 0".'
+            )
         for left, sign, right in zip(terms[::2], terms[1::2], terms[2::2], strict=False):
             met &= _OPERATORS[sign](_operand(left, draws), _operand(right, draws))
     return met

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ from tiltjax.analysis.population import Population, Source, as_population
 from tiltjax.analysis.quantities import range_of
 from tiltjax.cosmology import PLANCK15
 from tiltjax.errors import TiltjaxError
+from tiltjax.models import Model
 
 REFERENCE_REDSHIFT = 0.2
 _NEARLY_LOCAL = 1e-6
@@ -53,8 +55,15 @@ class Curves:
         """The lower and upper edge of the symmetric credible band, of shape (2, len(x))."""
         draws = self.prior_draws if prior else self.draws
         if draws is None:
-            raise TiltjaxError("These curves have no prior band: the prior on the merger rate is improper.")
+            raise TiltjaxError(
+                "These curves have no prior band: it was not asked for, or they are rates, whose prior is improper."
+            )
         return np.quantile(_possible(draws), [(1 - credibility) / 2, (1 + credibility) / 2], axis=0)
+
+    def spike(self) -> "Curves":
+        """`zero_spin` as curves of one point, for its mean, median and band."""
+        weights = np.zeros(len(self.draws)) if self.zero_spin is None else self.zero_spin
+        return Curves(self.quantity, self.kind, np.zeros(1), weights[:, None], redshift=self.redshift)
 
     def table(self) -> pd.DataFrame:
         """Mean, median and 90% bands, a row for each point."""
@@ -81,8 +90,12 @@ def predictive(source: Source, quantity: str, given: Mapping[str, float] | None 
     marginal = population.marginal(quantity, given)
     edges = marginal.bin_edges
     prior_draws = _density(population.marginal(quantity, given, prior=True), quantity) if prior else None
-    spike = marginal.zero_spin if np.nansum(marginal.zero_spin) > 0 and quantity not in TILTS else None
-    return Curves(quantity, "density", (edges[1:] + edges[:-1]) / 2, _density(marginal, quantity), prior_draws, edges, spike)
+    draws, spike = _density(marginal, quantity), _spike(marginal, quantity)
+    return Curves(quantity, "density", (edges[1:] + edges[:-1]) / 2, draws, prior_draws, edges, spike)
+
+
+def _spike(marginal: Marginal, quantity: str, scale: np.ndarray | float = 1.0) -> np.ndarray | None:
+    return scale * marginal.zero_spin if np.nansum(marginal.zero_spin) > 0 and quantity not in TILTS else None
 
 
 def _density(marginal: Marginal, quantity: str) -> np.ndarray:
@@ -100,7 +113,7 @@ def differential_rate(source: Source, quantity: str, redshift: float = REFERENCE
     evolves = any("redshift" in factor.given for factor in population.model.factors)
     marginal = population.marginal(quantity, {"redshift": max(redshift, _NEARLY_LOCAL)} if evolves else None)
     edges = marginal.bin_edges
-    spike = rate * marginal.zero_spin if np.nansum(marginal.zero_spin) > 0 and quantity not in TILTS else None
+    spike = _spike(marginal, quantity, rate)
     draws = rate[:, None] * marginal.binned(edges) / np.diff(edges)
     return Curves(quantity, "rate", (edges[1:] + edges[:-1]) / 2, draws, None, edges, spike, redshift)
 
@@ -118,20 +131,29 @@ def merger_rate(source: Source, redshift: ArrayLike = REFERENCE_REDSHIFT) -> np.
     if not np.all((np.asarray(redshift) >= low) & (np.asarray(redshift) <= high)):
         raise TiltjaxError(f"The model covers redshifts from {low:g} to {high:g}, so it has no rate at {redshift}.")
     z = np.maximum(np.asarray(redshift, float), _NEARLY_LOCAL)
-    part = population.model.part("redshift")
-
-    def mergers_per_redshift(params: Mapping[str, Any]) -> Any:
-        return params["rate"] * part.volume(params) * part.density({"redshift": z}, params)
-
     with jax.enable_x64():
-        mergers = np.asarray(jax.jit(jax.vmap(mergers_per_redshift))(population.posterior))
+        mergers = np.asarray(_mergers_per_redshift(population.model)(population.posterior, z))
     return mergers * (1 + z) / PLANCK15.dvc_dz(z)
 
 
+@lru_cache(maxsize=32)
+def _mergers_per_redshift(model: Model) -> Callable[..., Any]:
+    part = model.part("redshift")
+
+    def at_draw(params: Mapping[str, Any], redshift: Any) -> Any:
+        return params["rate"] * part.volume(params) * part.density({"redshift": redshift}, params)
+
+    return jax.jit(jax.vmap(at_draw, (0, None)))
+
+
 def parameter_curves(
-    source: Source, function: Callable[[np.ndarray, Mapping[str, np.ndarray]], Any], name: str, quantity: str, x: ArrayLike
+    source: Source,
+    function: Callable[[np.ndarray, Mapping[str, np.ndarray]], Any],
+    name: str,
+    quantity: str,
+    x: ArrayLike,
 ) -> Curves:
-    """`function(x, params)` for posterior and prior: how a correlated model's parameter `name` varies with `quantity`."""
+    """How a correlated model's parameter `name` varies with `quantity`, from its formula `function(x, params)`."""
     population, grid = as_population(source), np.asarray(x, float)
 
     def curves(prior: bool) -> np.ndarray:

@@ -1,14 +1,16 @@
 """The numbers that papers quote, for posterior and prior, with their Monte Carlo errors."""
 
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from tiltjax.analysis.components import TILTS, components, mixtures
 from tiltjax.analysis.conditions import Condition, holds
-from tiltjax.analysis.population import Population, Source, as_population
 from tiltjax.analysis.curves import REFERENCE_REDSHIFT, has_rate, merger_rate
-from tiltjax.errors import TiltjaxError
+from tiltjax.analysis.population import Population, Source, as_population
+from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.results.diagnostics import ess_mean, quantile_error
 
 QUANTILES = {"q01": 0.01, "q05": 0.05, "median": 0.5, "q95": 0.95, "q99": 0.99}
@@ -56,52 +58,72 @@ def channel_fractions(source: Source, prior: bool = False) -> dict[str, np.ndarr
     ones, without and with those that do not spin (Tong et al. 2022, Eq. 4).
     """
     population = as_population(source)
-    parts, draws = components(population.model), population.draws(prior)
+    parts = components(population.model, population.draws(prior))
     isotropic = [part for part in parts if part.is_isotropic(population.model.fixed)]
     still = [part for part in parts if all(map(part.lacks, TILTS))]
     if not isotropic or len(isotropic) == len(parts):
         return {}
-    least, zero_spin = (sum(part.share(draws) for part in group) for group in (isotropic, still))
-    fractions = {"isotropic_fraction": least / (1 - zero_spin)}
+    least, zero_spin = (np.sum([part.share for part in group], axis=0) for group in (isotropic, still))
+    fractions = {"isotropic_fraction": least / np.maximum(1 - zero_spin, 1e-300)}
     if still:
         fractions |= {"dynamical_fraction_min": least, "dynamical_fraction_max": least + zero_spin}
-    return {name: values for name, values in fractions.items() if np.ndim(values)}
+    return fractions
 
 
-def derived_draws(source: Source, prior: bool = False) -> dict[str, np.ndarray]:
-    """Draws of every derived number that the model has. Those that need an integral have fewer draws."""
+def draws_of(source: Source, name: str, prior: bool = False) -> np.ndarray:
+    """The draws of one parameter, branching ratio or derived number. Those that need an integral have fewer draws."""
     population = as_population(source)
+    known = population.draws(prior) | branching_ratios(population, prior)
+    if name in known:
+        return known[name]
+    recipes = _recipes(population, prior)
+    if name not in recipes:
+        raise unknown_name(f"{'prior ' * prior}number of {population.result.name!r}", name, [*known, *recipes])
+    return recipes[name]()
+
+
+def names_of(source: Source, prior: bool = False) -> list[str]:
+    """The free parameters, and then the derived numbers that the model has. Rates have no prior."""
+    population = as_population(source)
+    return [*(population.prior if prior else population.posterior), *_recipes(population, prior)]
+
+
+def _recipes(population: Population, prior: bool) -> dict[str, Callable[[], np.ndarray]]:
+    """How to compute each derived number. Some take seconds, so none is computed until it is wanted."""
     draws, delta = population.draws(prior), max(DELTA, finest_delta(population))
-    numbers = channel_fractions(population, prior)
+    recipes: dict[str, Callable[[], np.ndarray]] = {
+        name: values.copy for name, values in channel_fractions(population, prior).items()
+    }
     if {"alpha_tilt", "beta_tilt"} <= set(draws) and "alpha_tilt_slope" not in draws:
-        numbers["beta_mean"] = 2 * draws["alpha_tilt"] / (draws["alpha_tilt"] + draws["beta_tilt"]) - 1
-    numbers[f"asymmetry_{delta:g}"] = asymmetry(population, delta, prior)
-    numbers["negative_cos_tilt_fraction"] = negative_fraction(population, "cos_tilt_1", prior)
-    numbers["negative_chi_eff_fraction"] = negative_fraction(population, "chi_eff", prior)
+        recipes["beta_mean"] = lambda: 2 * draws["alpha_tilt"] / (draws["alpha_tilt"] + draws["beta_tilt"]) - 1
+    recipes[f"asymmetry_{delta:g}"] = partial(asymmetry, population, delta, prior)
+    recipes["negative_cos_tilt_fraction"] = partial(negative_fraction, population, "cos_tilt_1", prior)
+    recipes["negative_chi_eff_fraction"] = partial(negative_fraction, population, "chi_eff", prior)
     if has_rate(population) and not prior and population.model.support["redshift"][1] >= REFERENCE_REDSHIFT:
-        numbers[f"rate_at_{REFERENCE_REDSHIFT:g}"] = merger_rate(population, REFERENCE_REDSHIFT)
-    return numbers
+        recipes[f"rate_at_{REFERENCE_REDSHIFT:g}"] = partial(merger_rate, population, REFERENCE_REDSHIFT)
+    return recipes
 
 
-def derived_numbers(source: Source, where: Condition | None = None) -> pd.DataFrame:
+def derived_numbers(source: Source, where: Condition | None = None, prior: bool = True) -> pd.DataFrame:
     """Quantiles of every parameter and derived number, for the draws that meet `where`, as in "sigma_spin < 0.5".
 
     Rows are (name, "posterior" or "prior"). Each of `mean`, `q01`, `q05`, `median`, `q95` and `q99` has its Monte
     Carlo error in a column that ends in `_error`. Rows such as "P(cos_tilt_min < 0)" have only a mean.
     """
-    population = as_population(source)
-    population = population if where is None else Population(population.result, where=where)
-    rows = {}
-    for prior in (False, True):
-        kind = "prior" if prior else "posterior"
-        numbers = (population.prior if prior else population.posterior) | derived_draws(population, prior)
-        rows |= {(name, kind): describe(values) for name, values in numbers.items()}
-        for name in population.model.parameters:
-            if name.startswith("cos_tilt_min"):
-                rows[f"P({name} < 0)", kind] = _mean(numbers[name] < 0)
-    names = list(dict.fromkeys(name for name, _ in rows))
-    table = pd.DataFrame.from_dict(dict(sorted(rows.items(), key=lambda row: names.index(row[0][0]))), orient="index")
-    return table.rename_axis(["name", "distribution"])
+    population = as_population(source) if where is None else as_population(source).given_that(where)
+    kinds = {"posterior": False} | ({"prior": True} if prior else {})
+    names = {kind: names_of(population, is_prior) for kind, is_prior in kinds.items()}
+    rows = {
+        (name, kind): describe(draws_of(population, name, is_prior))
+        for name in names["posterior"]
+        for kind, is_prior in kinds.items()
+        if name in names[kind]
+    }
+    for name in population.model.parameters:
+        for kind, is_prior in kinds.items() if name.startswith("cos_tilt_min") else ():
+            rows[f"P({name} < 0)", kind] = _mean(population.draws(is_prior)[name] < 0)
+    index = pd.MultiIndex.from_tuples(rows, names=["name", "distribution"])
+    return pd.DataFrame(list(rows.values()), index)
 
 
 def probability(source: Source, condition: Condition, prior: bool = False) -> tuple[float, float]:

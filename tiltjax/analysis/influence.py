@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
 from tiltjax.analysis import matching
-from tiltjax.data import load_events
+from tiltjax.data import Events
 from tiltjax.data.names import select
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.inference.cuts import Cut
@@ -60,12 +61,17 @@ class LeaveOneOut:
 
 
 def leave_one_out(
-    result: Result, likelihood: Likelihood, refit: bool | str | Collection[str] = True, draws: int = 2000
+    result: Result,
+    likelihood: Likelihood,
+    refit: bool | str | Collection[str] = True,
+    draws: int = 2000,
+    keep: str | Path | None = None,
 ) -> LeaveOneOut:
     """Reweight up to `draws` draws by efficiency / event likelihood, with Pareto smoothing, for every event.
 
     That is unreliable where Pareto k exceeds 0.7, where few draws carry the weight, and where the event itself holds
     the posterior against the cut. Such events get a run of their own unless `refit` is false; or `refit` names events.
+    Those runs are saved in the folder `keep`, and found there the next time.
     """
     if len(likelihood.events) < 2:
         raise TiltjaxError("Leaving one event out needs at least two.")
@@ -77,13 +83,14 @@ def leave_one_out(
         rows[event], weights = _reweight(estimate, index, likelihood.cut)
         distributions[event] = without, weights
         if event in named or (refit is True and not rows[event]["reliable"]):
-            others = load_events(likelihood.events, exclude=[event])
-            refits[event] = again = matching.refit(result, likelihood.with_settings(events=others))
+            others = {name: samples for name, samples in likelihood.events.items() if name != event}
+            fewer = likelihood.with_settings(events=Events(others, likelihood.events.far_threshold))
+            refits[event] = again = matching.refit(result, fewer, keep)
             distributions[event] = again.draws(), np.full(again.size, 1 / again.size)
             change = again.log_evidence - result.log_evidence
             rows[event] |= {"reliable": again.converged, "refit": True, "log_evidence_change": change}
     shifts = {
-        event: {name: (weights @ values[name] - full.mean()) / full.std() for name, full in posterior.items()}
+        event: {name: (weights @ values[name] - full.mean()) / (full.std() or 1.0) for name, full in posterior.items()}
         for event, (values, weights) in distributions.items()
     }
     intervals = {

@@ -57,7 +57,7 @@ class Catalogs:
         return np.sort(observed.reshape(-1, len(self.events))), np.sort(predicted.reshape(-1, len(self.events)))
 
     def check(self) -> pd.DataFrame:
-        """How often a statistic of the predicted catalog exceeds the observed one. Near 0 or 1, the model fits badly."""
+        """How often a predicted catalog's statistic exceeds the observed one. Near 0 or 1, the model fits badly."""
         statistics = {"minimum": np.min, "median": np.median, "maximum": np.max, "spread": np.std}
         table = {}
         for quantity in self.checkable():
@@ -86,7 +86,9 @@ def reweighted_catalogs(
     return Catalogs(tuple(events), result.rows(draws), observed, predicted, likelihood.settings["selection_spins"])
 
 
-def informed_samples(result: Result, likelihood: Likelihood, draws: int = 500, seed: int = 0) -> dict[str, pd.DataFrame]:
+def informed_samples(
+    result: Result, likelihood: Likelihood, draws: int = 500, seed: int = 0
+) -> dict[str, pd.DataFrame]:
     """Population-informed samples of each event, by name: four for each of `draws` posterior draws."""
     return reweighted_catalogs(result, likelihood, draws, 4, seed).event_samples()
 
@@ -101,7 +103,9 @@ def _rows(source: Event | Injections, runs: Mapping[str, np.ndarray], picks: np.
 
     def joined(name: str) -> np.ndarray:
         absent = 0.0 if name.startswith("a_") else np.nan
-        return np.concatenate([table[name] if name in table else np.full(len(table["prior"]), absent) for table in tables])
+        return np.concatenate(
+            [table[name] if name in table else np.full(len(table["prior"]), absent) for table in tables]
+        )
 
     return {name: joined(name)[picks] for name in COLUMNS}
 

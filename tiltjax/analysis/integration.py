@@ -14,13 +14,13 @@ from scipy.stats import qmc
 
 from tiltjax.analysis.cells import Cells, with_bounds_extrapolated
 from tiltjax.analysis.components import Component, Leaf
-from tiltjax.analysis.factor_values import cell_integrals, density_at
 from tiltjax.analysis.quantities import columns_of, value_of
 from tiltjax.columns import COLUMNS
 from tiltjax.models.factors import Factor, ZeroSpin
+from tiltjax.models.terms import Columns, evaluate
 
 _BINARIES = 8192
-_ROWS = 96
+_ROWS = 64
 _ROW_UNITS = (np.arange(_ROWS) + 0.5) / _ROWS
 _EVEN_SHARE = 0.25
 _MOST_ADAPTATIONS = 4
@@ -33,12 +33,13 @@ class _Binaries:
     columns: dict[str, np.ndarray]
     weights: np.ndarray
 
-    def representatives(self, names: tuple[str, ...]) -> dict[str, np.ndarray]:
-        """A few equally weighted rows, stratified in the first column."""
+    def representatives(self, names: tuple[str, ...]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The middle row of each of a few strata in the first column, and the strata's weights."""
         order = np.argsort(self.columns[names[0]])
         cdf = np.cumsum(self.weights[order])
-        rows = order[np.minimum(np.searchsorted(cdf, _ROW_UNITS * cdf[-1]), _BINARIES - 1)]
-        return {name: self.columns[name][rows] for name in names}
+        strata = self.weights[order].reshape(_ROWS, -1).sum(axis=1)
+        rows = order[np.minimum(np.searchsorted(cdf, np.cumsum(strata) - strata / 2), _BINARIES - 1)]
+        return {name: self.columns[name][rows] for name in names}, strata
 
 
 def has_quadrature(component: Component, quantity: str, given: Mapping[str, float]) -> bool:
@@ -57,10 +58,9 @@ class Integrator:
         self._binaries: dict[tuple[Leaf, ...], _Binaries] = {(): _Binaries({}, np.ones(_BINARIES))}
         self._tables: dict[tuple[Factor, str, tuple[Leaf, ...]], np.ndarray] = {}
 
-    def weight(self, component: Component) -> float:
-        """In proportion to the component's share of the binaries that have the given values."""
-        share = component.share(self._params)
-        return share * self._draw(component.ancestry(self._given)).weights.mean() if self._given else share
+    def density_of_given(self, component: Component) -> float:
+        """The density of the given values among the binaries of this component; 1 if nothing is given."""
+        return self._draw(component.ancestry(self._given)).weights.mean() if self._given else 1.0
 
     def probabilities(self, component: Component, quantity: str) -> np.ndarray:
         """Of each of the quantity's cells, among the binaries of this component."""
@@ -74,17 +74,30 @@ class Integrator:
     def _table(self, factor: Factor, column: str, earlier: tuple[Leaf, ...]) -> np.ndarray:
         key = (factor, column, earlier if factor.given else ())
         if key not in self._tables:
-            others = self._draw(earlier).representatives(factor.given) if factor.given else {}
-            row_weights = np.ones(_ROWS if others else 1)
+            others, row_weights = (
+                self._draw(earlier).representatives(factor.given) if factor.given else ({}, np.ones(1))
+            )
             for partner in set(factor.over) - {column}:
                 cells = self._cells[partner]
                 # The golden ratio decouples these rows from the order of those that are given.
                 units = _ROW_UNITS[np.argsort(np.arange(_ROWS) * 0.6180339887 % 1)]
                 others[partner], index = cells.invert(cells.even, units)
-                row_weights = (cells.widths / cells.even)[index]
-            integrals = cell_integrals(factor, self._params, column, self._cells[column], others)
+                row_weights = row_weights * (cells.widths / cells.even)[index]
+            integrals = self._cell_integrals(factor, column, others)
             self._tables[key] = _normalised(row_weights @ with_bounds_extrapolated(integrals))
         return self._tables[key]
+
+    def _cell_integrals(self, factor: Factor, column: str, others: Columns) -> np.ndarray:
+        """The integral over each cell of `column`, for each row of the factor's other columns: shape (row, cell)."""
+        nodes, weights = self._cells[column].nodes(2 if others else 9)
+        rows = {name: np.repeat(values, nodes.size) for name, values in others.items()}
+        density = self._density(factor, rows | {column: np.tile(nodes.ravel(), _ROWS if others else 1)})
+        return np.einsum("rcn,cn->rc", density.reshape(-1, *nodes.shape), weights)
+
+    def _density(self, factor: Factor, columns: Columns) -> np.ndarray:
+        # Far outside the population, where a conditional density is 0 / 0, it need not be a number.
+        density = evaluate(factor, columns, self._params)
+        return np.where(np.isfinite(density), density, 0.0)
 
     def _draw(self, leaves: tuple[Leaf, ...]) -> _Binaries:
         if leaves not in self._binaries:
@@ -108,7 +121,7 @@ class Integrator:
             proposal = (1 - _EVEN_SHARE) * table + _EVEN_SHARE * cells.even
         values, index = _invert(cells, proposal, column)
         columns = earlier.columns | {column: values}
-        target = density_at(factor, self._params, columns) * cells.widths[index] if factor.given else table[index]
+        target = self._density(factor, columns) * cells.widths[index] if factor.given else table[index]
         return _Binaries(columns, earlier.weights * target / np.maximum(proposal[index], 1e-300))
 
     def _draw_jointly(self, factor: Factor, earlier: _Binaries) -> _Binaries:
@@ -120,7 +133,7 @@ class Integrator:
             for name, proposal in proposals.items():
                 columns[name], index = _invert(self._cells[name], proposal, name)
                 weights = weights * self._cells[name].widths[index] / proposal[index]
-            weights = earlier.weights * weights * density_at(factor, self._params, columns)
+            weights = earlier.weights * weights * self._density(factor, columns)
             if not proposals or weights.sum() ** 2 >= np.sum(weights**2) * _BINARIES / 5:
                 break
             proposals = {name: _adapted(self._cells[name], columns[name], weights) for name in proposals}
@@ -142,7 +155,7 @@ def _invert(cells: Cells, probabilities: np.ndarray, column: str) -> tuple[np.nd
 
 @cache
 def _units() -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Sobol points for each column, sorted because interpolation is then much faster, and the ranks that unsort them."""
+    """Sobol points for each column, sorted for faster interpolation, and the ranks that unsort them."""
     points = qmc.Sobol(len(COLUMNS), seed=0).random(_BINARIES).T
     return {name: (np.sort(row), np.argsort(np.argsort(row))) for name, row in zip(COLUMNS, points, strict=True)}
 

@@ -35,18 +35,18 @@ class Marginal:
 def marginals(
     model: Model, params: Mapping[str, np.ndarray], quantities: Sequence[str], given: Mapping[str, float] | None = None
 ) -> dict[str, Marginal]:
-    """Each quantity's distribution at each draw in `params`. A row is NaN where the `given` values cannot occur."""
+    """Each quantity's distribution at each draw of all parameters. A row is NaN where `given` cannot occur."""
     given = dict(given or {})
     _check(model, quantities, given)
-    parts, count = components(model), len(next(iter(params.values())))
+    parts, count = components(model, params), len(next(iter(params.values())))
     cells = {name: cells_of(name, model) for name in (*model.over, *quantities)}
     probabilities = {name: np.zeros((count, len(cells[name].widths))) for name in quantities}
     zero_spin, totals = {name: np.zeros(count) for name in quantities}, np.zeros(count)
     with jax.enable_x64():
         for draw in range(count):
-            integrator = Integrator({name: params[name][draw] for name in model.parameters} | model.fixed, cells, given)
+            integrator = Integrator({name: values[draw] for name, values in params.items()}, cells, given)
             for part in parts:
-                weight = integrator.weight(part)
+                weight = part.share[draw] * integrator.density_of_given(part)
                 totals[draw] += weight
                 for name in quantities:
                     if _has_no_spin(part, name):

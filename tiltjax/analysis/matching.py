@@ -1,5 +1,8 @@
 """The likelihood behind a result: finding it again, checking it and using it."""
 
+import hashlib
+import json
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,8 +12,10 @@ from tiltjax.data import Events, Injections, fingerprint, load_events, load_inje
 from tiltjax.errors import TiltjaxError
 from tiltjax.inference.estimate import Estimate
 from tiltjax.inference.likelihood import Likelihood
-from tiltjax.results import Result
+from tiltjax.results import Result, load_result
+from tiltjax.results.model_record import record_of
 
+_SAMPLER_SETTINGS = ("seed", "method", "chains", "min_ess", "max_rhat", "max_draws")
 # The audit and leave-one-out need the same estimates.
 _ESTIMATES: WeakKeyDictionary[Result, dict[tuple[int, tuple[str, ...]], Estimate]] = WeakKeyDictionary()
 
@@ -22,9 +27,10 @@ def require_same_data(result: Result, events: Events, injections: Injections) ->
     then = set(result.attrs.get("events", events))
     changes = [f"they lack {', '.join(sorted(then - set(events))[:5])}"] if then - set(events) else []
     changes += [f"they add {', '.join(sorted(set(events) - then)[:5])}"] if set(events) - then else []
+    change = " and ".join(changes) or "samples or injections differ"
     raise TiltjaxError(
-        f"These are not the data of the result of {result.name!r}: {' and '.join(changes) or 'samples or injections differ'} "
-        f"(fingerprint {found}, not {recorded}). Use the original data, or run again on these."
+        f"These are not the data of the result of {result.name!r}: {change} (fingerprint {found}, not {recorded}). "
+        "Use the original data, or run again on these."
     )
 
 
@@ -42,7 +48,9 @@ def require_match(result: Result, likelihood: Likelihood) -> None:
     recorded = result.attrs.get("likelihood_settings", {})
     for name, value in likelihood.settings.items():
         if name != "precision" and recorded.get(name, value) != value:
-            raise TiltjaxError(f"The result was made with {name} = {recorded[name]!r}, but this likelihood has {value!r}.")
+            raise TiltjaxError(
+                f"The result was made with {name} = {recorded[name]!r}, but this likelihood has {value!r}."
+            )
 
 
 def estimates_of(result: Result, likelihood: Likelihood, count: int) -> tuple[dict[str, np.ndarray], Estimate]:
@@ -54,8 +62,17 @@ def estimates_of(result: Result, likelihood: Likelihood, count: int) -> tuple[di
     return result.draws(count), kept[key]
 
 
-def refit(result: Result, likelihood: Likelihood, progress: bool = True) -> Result:
-    """A new run on another likelihood, with the sampler's settings from the result's config if it has one."""
+def refit(result: Result, likelihood: Likelihood, keep: str | Path | None = None) -> Result:
+    """A new run on another likelihood, with the result's sampler settings. The folder `keep` saves it for next time."""
     from tiltjax.inference.sampling import sample
 
-    return sample(likelihood, **result.attrs.get("config", {}).get("sampler", {}), progress=progress)
+    recorded = {"seed": result.attrs.get("seed", 0)} | result.attrs.get("config", {}).get("sampler", {})
+    settings = {name: recorded[name] for name in _SAMPLER_SETTINGS if name in recorded}
+    if keep is None:
+        return sample(likelihood, **settings)
+    data = fingerprint(likelihood.events, likelihood.injections)
+    identity = json.dumps([data, record_of(likelihood.model), likelihood.settings, settings], sort_keys=True)
+    path = Path(keep) / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.nc"
+    if not path.exists():
+        sample(likelihood, **settings).save(path)
+    return load_result(path, likelihood.model)

@@ -9,8 +9,9 @@ from tiltjax.analysis.conditions import Condition, Draws, holds
 from tiltjax.analysis.marginals import Marginal, marginals
 from tiltjax.errors import TiltjaxError
 from tiltjax.results import Result
+from tiltjax.results.result import evenly_spaced
 
-_PRIOR_SAMPLE = 16384
+_PRIOR_SAMPLE = 4096
 
 
 class Population:
@@ -29,15 +30,29 @@ class Population:
             raise TiltjaxError("`draws` and `prior_draws` must be at least 2.")
         self.result, self.model, self.where = result, result.model, where
         self.posterior = self._restricted(result.draws(), "posterior")
-        size = len(next(iter(self.posterior.values())))
-        self.rows = np.arange(min(draws, size)) * size // min(draws, size)
-        self._prior_draws, self._seed = prior_draws, seed
+        self.rows = evenly_spaced(len(next(iter(self.posterior.values()))), draws)
+        self._draws, self._prior_draws, self._seed = draws, prior_draws, seed
         self._marginals: dict[tuple[str, bool, tuple[tuple[str, float], ...]], Marginal] = {}
 
     @cached_property
     def prior(self) -> dict[str, np.ndarray]:
         """Many draws of the prior. It has no `rate`, whose prior is improper."""
-        return self._restricted(self.model.prior.sample(_PRIOR_SAMPLE, self._seed), "prior")
+        count = max(_PRIOR_SAMPLE, self._prior_draws) * (1 if self.where is None else 8)
+        return self._restricted(self.model.prior.sample(count, self._seed), "prior")
+
+    @cached_property
+    def truth(self) -> "Population | None":
+        """The true population of a mock catalog, if that was drawn from the model that was fitted."""
+        truth, config = self.result.attrs.get("truth") or {}, self.result.attrs.get("config", {})
+        if set(truth) != set(self.posterior) or "model" in (config.get("simulate") or {}):
+            return None
+        return Population(Result({name: [value, value] for name, value in truth.items()}, {}, {}, self.model))
+
+    def given_that(self, condition: Condition) -> "Population":
+        """The same population, restricted to the draws that also meet `condition`."""
+        earlier = self.where
+        both = condition if earlier is None else lambda draws: holds(earlier, draws) & holds(condition, draws)
+        return Population(self.result, self._draws, self._prior_draws, both, self._seed)
 
     def draws(self, prior: bool = False) -> dict[str, np.ndarray]:
         """All draws of the posterior or the prior, with the fixed parameters."""

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from tiltjax.analysis.population import Source, as_population
 from tiltjax.analysis.curves import Curves, parameter_curves
+from tiltjax.analysis.population import Source, as_population
 from tiltjax.analysis.quantities import range_of
 from tiltjax.columns import SPIN_COLUMNS
 from tiltjax.models import Model
@@ -27,9 +27,9 @@ def correlations(model: Model) -> list[tuple[str, str]]:
 
 
 def parameter_trends(source: Source) -> dict[str, Curves]:
-    """Each parameter that `correlated_tilts` made linear in a property of the binary, as a function of that property.
+    """Each parameter of a built-in correlated model, as a function of the property of the binary that it varies with.
 
-    For other correlated models, give the formula to `parameter_curves`.
+    For a correlated model of your own, give the formula to `parameter_curves`.
     """
     population, trends = as_population(source), {}
     for factor in population.model.factors:
@@ -41,11 +41,21 @@ def parameter_trends(source: Source) -> dict[str, Curves]:
             for name in _varying(factor):
                 line = partial(_line, name, np.asarray(position))
                 trends[name] = parameter_curves(population, line, name, quantity, len(columns) * x)
+        elif factor.built_in and "mu_chi_eff" in _varying(factor):
+            quantity = factor.given[-1]
+            x = np.linspace(*range_of(quantity, population.model), 50)
+            position = x - 1 if quantity == "mass_ratio" else x
+            for name, shape in (("mu_chi_eff", _line), ("sigma_chi_eff", _exponential)):
+                trends[name] = parameter_curves(population, partial(shape, name, position), name, quantity, x)
     return trends
 
 
 def _line(name: str, position: np.ndarray, _: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
     return params[name] + params[f"{name}_slope"] * position
+
+
+def _exponential(name: str, position: np.ndarray, _: np.ndarray, params: Mapping[str, np.ndarray]) -> np.ndarray:
+    return params[name] * np.exp(params[f"{name}_slope"] * position)
 
 
 def _varying(factor: Factor) -> list[str]:

@@ -14,12 +14,14 @@ from tiltjax.cli.check import check
 from tiltjax.cli.fetch import fetch
 from tiltjax.cli.models import models
 from tiltjax.cli.prepare import prepare
+from tiltjax.cli.report import report
 from tiltjax.cli.run import run
 from tiltjax.cli.simulate import simulate
 from tiltjax.errors import TiltjaxError
 
 COMMANDS: list[Callable[..., None]] = [
     run,
+    report,
     check,
     models,
     simulate,

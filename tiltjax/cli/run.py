@@ -6,6 +6,7 @@ from pathlib import Path
 import typer
 
 from tiltjax.cli import options
+from tiltjax.cli.report import report_after_saving
 from tiltjax.errors import TiltjaxError
 from tiltjax.files import refuse_existing
 
@@ -26,7 +27,8 @@ def run(
 
     settings = load_config(config, events, injections, seed)
     folder = settings.out_folder(out)
-    refuse_existing(folder / "result.nc", overwrite)
+    for name in ("result.nc", "report.html"):
+        refuse_existing(folder / name, overwrite)
     require_writable(folder)
     model = settings.build_model()
     data = settings.load_data()
@@ -37,6 +39,7 @@ def run(
     result = sample(likelihood, **settings.sampler.keywords()).with_attrs(**settings.record(data))
     result.save(folder / "result.nc", overwrite)
     typer.echo(f"\n{result.summary()}\n\nWrote {folder / 'result.nc'}")
+    report_after_saving(result, folder, likelihood, overwrite)
     if not result.converged:
         typer.echo("This run did not converge. Raise max_draws under [sampler], or see the messages above.", err=True)
         raise typer.Exit(options.NOT_CONVERGED)

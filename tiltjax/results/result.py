@@ -93,8 +93,7 @@ class Result:
 
     def rows(self, count: int | None = None) -> np.ndarray:
         """The flat indices of the draws that `draws(count)` returns."""
-        count = self.size if count is None else min(count, self.size)
-        return np.arange(count) * self.size // max(count, 1)
+        return evenly_spaced(self.size, self.size if count is None else count)
 
     def with_attrs(self, **attrs: Any) -> "Result":
         """A copy with more attributes."""
@@ -120,6 +119,12 @@ def load_result(path: str | os.PathLike[str], model: "Model | None" = None) -> R
     groups, attrs = storage.read(Path(path) / RESULT_FILE if Path(path).is_dir() else path)
     result = Result(groups["posterior"], groups["sample_stats"], attrs)
     return result if model is None else result.with_model(model)
+
+
+def evenly_spaced(size: int, count: int) -> np.ndarray:
+    """At most `count` indices, spread over `size` rows."""
+    count = min(count, size)
+    return np.arange(count) * size // max(count, 1)
 
 
 def _dataset(arrays: Mapping[Any, Any]) -> xr.Dataset:

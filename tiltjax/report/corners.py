@@ -1,0 +1,119 @@
+"""Corner plots. Each function returns its figure."""
+
+from collections.abc import Mapping, Sequence
+
+import corner
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.ticker import MaxNLocator
+
+from tiltjax.analysis.derived import branching_ratios
+from tiltjax.analysis.population import Source, as_population
+from tiltjax.columns import SPIN_COLUMNS
+from tiltjax.errors import TiltjaxError
+from tiltjax.report import style
+from tiltjax.report.histograms import common_edges, draw_histograms, mark_truth, named_draws
+from tiltjax.report.labels import Sources, by_label, parameter_label
+from tiltjax.report.parameters import plot_marginals
+from tiltjax.report.style import Figure, styled
+
+_CREDIBLE_LEVELS = (0.5, 0.9)
+
+
+@styled
+def plot_corner(sources: Sources, names: Sequence[str] | None = None, *, prior: bool = True) -> Figure:
+    """50% and 90% regions, with the priors on the diagonal; by default of the parameters that describe spins."""
+    populations = by_label(sources)
+    first = next(iter(populations.values()))
+    chosen = list(names or spin_parameters(first) or first.model.parameters)
+    if len(chosen) == 1:
+        return plot_marginals(sources, chosen, prior=prior)
+    draws = {name: named_draws(populations, name, prior) for name in chosen}
+    edges = {name: common_edges(*draws[name]) for name in chosen}
+    side = 1.45 * len(chosen) + 1.3
+    figure = style.blank(side, side, layout=None)
+    grid = figure.subplots(len(chosen), len(chosen))
+    for index, (label, population) in enumerate(populations.items()):
+        if lacking := [name for name in chosen if label not in draws[name][0]]:
+            raise TiltjaxError(f"{label} has no {lacking[0]}. Name only parameters that all results have.")
+        columns = [draws[name][0][label] for name in chosen]
+        if len({len(column) for column in columns}) > 1:
+            columns = [column if len(column) == len(population.rows) else column[population.rows] for column in columns]
+        for row, column in zip(*np.tril_indices(len(chosen), -1), strict=True):
+            ranges = [edges[chosen[column]][[0, -1]], edges[chosen[row]][[0, -1]]]
+            _regions(grid[row, column], columns[column], columns[row], ranges, style.line_style(index)["color"])
+    entries = {}
+    for row, name in enumerate(chosen):
+        entries |= draw_histograms(grid[row, row], *draws[name], edges[name]) | mark_truth(
+            grid[row, row], first.result, name
+        )
+    _arrange_corner(figure, grid, chosen, first.result.attrs.get("truth") or {})
+    figure.legend(entries.values(), [f" {label}" for label in entries], loc="upper right")
+    return figure
+
+
+def plot_branching_ratios(sources: Sources) -> Figure:
+    """A corner plot of every mixture's weights, and of what they leave for its base (Vitale et al. 2022, Fig. 11)."""
+    populations = by_label(sources)
+    ratios = list(branching_ratios(next(iter(populations.values()))))
+    if not ratios:
+        raise TiltjaxError("This model has no mixture with a free weight, so it has no branching ratios.")
+    # With a single weight, the base's share is its mirror image and a joint plot would be a line.
+    joint = any(name.count(" - ") > 1 for name in ratios)
+    return plot_corner(sources, ratios) if joint else plot_marginals(sources, ratios)
+
+
+def spin_parameters(source: Source) -> list[str]:
+    model = as_population(source).model
+    return list(model.part(*(column for column in SPIN_COLUMNS if column in model.over)).parameters)
+
+
+def _regions(axes: Axes, x: np.ndarray, y: np.ndarray, ranges: list[np.ndarray], colour: str) -> None:
+    shades = [to_rgba(colour, alpha) for alpha in (0.0, 0.2, 0.45)]
+    corner.hist2d(
+        x,
+        y,
+        ax=axes,
+        range=ranges,
+        bins=20,
+        smooth=1.0,
+        levels=_CREDIBLE_LEVELS,
+        color=colour,
+        quiet=True,
+        plot_datapoints=False,
+        plot_density=False,
+        no_fill_contours=True,
+        fill_contours=True,
+        contourf_kwargs={"colors": shades},
+        contour_kwargs={"linewidths": 0.9},
+    )
+
+
+def _arrange_corner(figure: Figure, grid: np.ndarray, names: list[str], truth: Mapping[str, float]) -> None:
+    last, side = len(names) - 1, figure.get_size_inches()[0]
+    for (row, column), axes in np.ndenumerate(grid):
+        if column > row:
+            axes.remove()
+            continue
+        axes.set_xlim(grid[column, column].get_xlim())
+        axes.xaxis.set_major_locator(MaxNLocator(3, prune="lower" if column else None))
+        if row == column:
+            axes.set_yticks([])
+            axes.spines["left"].set_visible(False)
+        else:
+            axes.set_ylim(grid[row, row].get_xlim())
+            axes.yaxis.set_major_locator(MaxNLocator(3))
+            if names[row] in truth and names[column] in truth:
+                axes.plot(truth[names[column]], truth[names[row]], "k+", markersize=9)
+        axes.tick_params(labelbottom=row == last, labelleft=column == 0)
+        axes.set_xlabel(_folded(names[column]) if row == last else "")
+        axes.set_ylabel(_folded(names[row]) if column == 0 and row else "")
+    figure.subplots_adjust(0.95 / side, 0.75 / side, 1 - 0.2 / side, 1 - 0.2 / side, 0.14, 0.14)
+
+
+def _folded(name: str) -> str:
+    """A label that fits a small panel."""
+    label = parameter_label(name)
+    cut = max(label.rfind(mark, 0, 19) for mark in " _")
+    return f"{label[:cut]}\n{label[cut:]}" if len(name) > 18 and cut > 0 else label

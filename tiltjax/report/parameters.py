@@ -1,0 +1,85 @@
+"""Figures of parameters and derived numbers. Each function returns its figure."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from tiltjax.analysis.derived import DELTA, asymmetry
+from tiltjax.analysis.population import Source
+from tiltjax.errors import unknown_name
+from tiltjax.report import style
+from tiltjax.report.histograms import common_edges, draw_histograms, mark_truth, named_draws
+from tiltjax.report.labels import Sources, by_label, parameter_label
+from tiltjax.report.style import Figure, styled
+from tiltjax.results import Result
+from tiltjax.results.result import evenly_spaced
+
+_TRACE_POINTS = 1000
+
+
+@styled
+def plot_marginals(
+    sources: Sources, names: str | Sequence[str] | None = None, *, prior: bool = True, columns: int = 4
+) -> Figure:
+    """Histograms of parameters, branching ratios or derived numbers, with their priors; by default all parameters."""
+    populations = by_label(sources)
+    first = next(iter(populations.values()))
+    chosen = [names] if isinstance(names, str) else list(names or first.posterior)
+    figure, all_axes = style.panels(len(chosen), columns, (2.6, 1.7) if len(chosen) > 4 else None)
+    entries = {}
+    for axes, name in zip(all_axes, chosen, strict=True):
+        posteriors, priors = named_draws(populations, name, prior)
+        entries |= draw_histograms(axes, posteriors, priors, common_edges(posteriors, priors))
+        entries |= mark_truth(axes, first.result, name)
+        axes.set(xlabel=parameter_label(name), ylabel="Density")
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        if len(chosen) > 4:
+            axes.set(ylabel="", yticks=[])
+            axes.spines["left"].set_visible(False)
+    style.add_legend(figure, entries)
+    return figure
+
+
+@styled
+def plot_asymmetry(sources: Sources, deltas: float | Sequence[float] = DELTA, *, prior: bool = True) -> Figure:
+    """The asymmetry Y(delta), a panel for each delta (Vitale et al. 2022, Figs. 4 and 25).
+
+    Draws beyond the axis count in its outermost bins, those with no anti-aligned spins at all included.
+    """
+    populations, widths = by_label(sources), np.atleast_1d(deltas).tolist()
+    figure, all_axes = style.panels(len(widths))
+    edges, entries = np.linspace(-1.5, 2.5, 41), {}
+
+    def logarithms(delta: float, prior: bool) -> dict[str, np.ndarray]:
+        ratios = {label: asymmetry(population, delta, prior) for label, population in populations.items()}
+        with np.errstate(divide="ignore"):
+            return {label: np.log10(y[~np.isnan(y)]).clip(edges[0], edges[-1]) for label, y in ratios.items()}
+
+    for axes, delta in zip(all_axes, widths, strict=True):
+        entries |= draw_histograms(axes, logarithms(delta, False), logarithms(delta, True) if prior else {}, edges)
+        axes.axvline(0, color=style.GREY, linewidth=0.6)
+        axes.set(xlabel=rf"$\log_{{10}} Y(\delta = {delta:g})$", ylabel="Density")
+    style.add_legend(figure, entries)
+    return figure
+
+
+@styled
+def plot_trace(source: Source, names: Sequence[str] | None = None, columns: int = 4) -> Figure:
+    """Each chain's draws in order."""
+    result = source if isinstance(source, Result) else source.result
+    chosen = list(names or map(str, result.posterior))
+    if strays := [name for name in chosen if name not in result.posterior]:
+        raise unknown_name("parameter", strays[0], map(str, result.posterior))
+    figure, all_axes = style.panels(len(chosen), columns, (2.6, 1.5) if len(chosen) > 4 else None)
+    steps, entries = evenly_spaced(result.posterior.sizes["draw"], _TRACE_POINTS), {}
+    for index, (axes, name) in enumerate(zip(all_axes, chosen, strict=True)):
+        for chain, values in enumerate(result.posterior[name].values[: len(style.COLOURS)]):
+            axes.plot(steps, values[steps], color=style.COLOURS[chain], linewidth=0.4, alpha=0.7)
+            entries[f"Chain {chain + 1}"] = style.key(color=style.COLOURS[chain])
+        axes.set_ylabel(parameter_label(name).replace(" [", "\n["))
+        axes.margins(x=0)
+        axes.locator_params(nbins=3)
+        axes.set(**({"xlabel": "Draw"} if index >= len(chosen) - columns else {"xticks": []}))
+    style.add_legend(figure, entries)  # type: ignore[arg-type]
+    return figure

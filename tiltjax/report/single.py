@@ -1,0 +1,160 @@
+"""The report of one result."""
+
+import json
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from tiltjax.analysis import Population, correlations, derived_numbers, parameter_trends
+from tiltjax.analysis.components import mixtures
+from tiltjax.analysis.curves import REFERENCE_REDSHIFT, has_rate
+from tiltjax.analysis.derived import DELTA, finest_delta
+from tiltjax.analysis.matching import require_match
+from tiltjax.analysis.population import Source
+from tiltjax.files import refuse_existing
+from tiltjax.inference.likelihood import Likelihood
+from tiltjax.report import audit_sections, corners, distributions, parameters, tables
+from tiltjax.report.page import Page
+from tiltjax.results import Result
+
+DRAWS, PRIOR_DRAWS = 200, 100
+_MOST_IN_CORNER = 8
+_ON_RECORD = (
+    "method",
+    "seed",
+    "cuts",
+    "cut_rule",
+    "likelihood_settings",
+    "precision",
+    "device",
+    "fingerprint",
+    "versions",
+    "factors",
+    "priors",
+    "fixed",
+    "zero_spin",
+    "events",
+    "config",
+)
+
+
+def write_report(
+    source: Source,
+    path: str | os.PathLike[str],
+    likelihood: Likelihood | None = None,
+    *,
+    overwrite: bool = False,
+    looser: Result | bool = False,
+    refit: bool | list[str] = False,
+    keep: str | Path | None = None,
+) -> list[str]:
+    """Write one self-contained page, and return what its Monte Carlo audit found.
+
+    The audit, leave-one-out and predictive checks need the `likelihood` that was sampled. Nothing is sampled unless
+    asked for: `looser`, `refit` and `keep` are those of `audit` and `leave_one_out`.
+    """
+    refuse_existing(path, overwrite)
+    result = source if isinstance(source, Result) else source.result
+    if likelihood:
+        require_match(result, likelihood)
+        result = result.with_model(likelihood.model)
+    population = source if isinstance(source, Population) else Population(result, DRAWS, PRIOR_DRAWS)
+    summary = result.summary()
+    page = Page(result.name, summary.title, summary.warnings, audited=likelihood is not None)
+    with page.section("Summary"):
+        page.table(summary.formatted(), "Medians, 90% intervals and convergence diagnostics.")
+        page.text(*summary.notes)
+    _spins(page, population)
+    _masses_and_redshift(page, population)
+    _correlations(page, population)
+    _numbers(page, population)
+    _parameters(page, population)
+    findings = audit_sections.add_all(page, result, likelihood, looser, refit, keep)
+    with page.section("Record"):
+        record = {key: result.attrs[key] for key in _ON_RECORD if key in result.attrs}
+        page.listing(
+            json.dumps(record, indent=1, ensure_ascii=False, default=str),
+            "Model, priors, settings, events and versions",
+        )
+    page.write(path, overwrite)
+    return findings
+
+
+def _spins(page: Page, population: Population) -> None:
+    with page.section("Spins"):
+        quantities = ["a_1", "chi_eff", "chi_p"]
+        # In one pass, these share their quasi-random binaries.
+        for prior in (False, True):
+            population.marginals([*quantities, "mass_1", "mass_ratio"], prior=prior)
+        spike = " Tilts are those of the holes that spin." * (len(population.model.sectors) > 1)
+        page.figure(distributions.plot_tilts(population), f"The tilt of the primary's spin against the orbit.{spike}")
+        if _holes_differ(population):
+            quantities += ["a_2", "cos_tilt_2"]
+        spike = " An arrow marks the binaries without spin, with their share." * bool(spike)
+        page.figure(distributions.plot_distributions(population, quantities), f"Magnitudes and effective spins.{spike}")
+
+
+def _holes_differ(population: Population) -> bool:
+    found = population.marginals(["a_1", "a_2", "cos_tilt_1", "cos_tilt_2"])
+    pairs = [(found[f"{name}_1"], found[f"{name}_2"]) for name in ("a", "cos_tilt")]
+    return any(abs(first.probabilities - second.probabilities).sum(axis=1).mean() > 0.02 for first, second in pairs)
+
+
+def _masses_and_redshift(page: Page, population: Population) -> None:
+    with page.section("Masses and redshift"):
+        rate = has_rate(population) and population.model.support["redshift"][1] >= REFERENCE_REDSHIFT
+        figure = distributions.plot_distributions(population, ["mass_1", "mass_ratio", "redshift"], rate=rate)
+        page.figure(figure, f"{'Merger rates' if rate else 'Densities'}. Masses are in the source frame.")
+
+
+def _correlations(page: Page, population: Population) -> None:
+    if not (pairs := correlations(population.model)):
+        return
+    with page.section("Correlations"):
+        for quantity, column in pairs:
+            figure = distributions.plot_conditional(population, quantity, column)
+            page.figure(figure, f"{quantity} at the 5%, 50% and 95% points of {column}: means and 90% bands.")
+        if parameter_trends(population):
+            page.figure(distributions.plot_trends(population), "The parameters that vary from binary to binary.")
+
+
+def _numbers(page: Page, population: Population) -> None:
+    with page.section("Derived numbers"):
+        numbers = derived_numbers(population)
+        text = tables.readable(numbers)
+        derived = ~numbers.xs("posterior", level="distribution").index.isin(list(population.model.parameters))
+        page.table(
+            text[derived],
+            "Posterior quantiles ± their Monte Carlo errors. Asymmetries and negative fractions use "
+            f"{len(population.rows)} draws. The prior's median and 90% interval are before any cut.",
+        )
+        page.table(text[~derived], "The same for the parameters", folded=True)
+        page.listing(tables.latex_macros(numbers, population.result.name), "LaTeX macros")
+        delta = max(DELTA, finest_delta(population))
+        page.figure(
+            parameters.plot_asymmetry(population, delta),
+            f"Primaries with cos tilt above {1 - delta:g}, over those below {delta - 1:g}. Outer bins hold the rest.",
+        )
+        if len(population.model.weights) > 1 and mixtures(population.model):
+            page.figure(corners.plot_branching_ratios(population), "Branching ratios.")
+
+
+def _parameters(page: Page, population: Population) -> None:
+    with page.section("Parameters"):
+        page.figure(parameters.plot_marginals(population), "Marginal posteriors, with their priors before any cut.")
+        if len(names := corners.spin_parameters(population)) > 1:
+            shown = names[-_MOST_IN_CORNER:]
+            which = "The" if shown == names else f"{len(shown)} of the"
+            page.figure(corners.plot_corner(population, shown), f"{which} spin parameters: 50% and 90% regions.")
+    with page.section("Sampling"):
+        page.figure(parameters.plot_trace(population), "The draws in order. Well mixed, they look like even noise.")
+        statistics = population.result.sample_stats
+        names = [
+            name
+            for name in ("n_steps", "diverging", "variance", "injection_n_eff", "min_event_n_eff")
+            if name in statistics
+        ]
+        if names:
+            rows = pd.DataFrame({name: statistics[name].values.ravel().astype(float) for name in names})
+            page.table(rows.agg(["min", "median", "mean", "max"]).T, "The sampler's statistics over the draws.")
