@@ -80,7 +80,7 @@ def show(figures: dict[str, Any]) -> None:
     for library in ("tiltjax", "gwpopulation"):
         own = figures[library]
         compiles = ", ".join(f"{kind} {seconds:.1f} s" for kind, seconds in own["compile_seconds"].items())
-        memory = ", ".join(f"{size:.2f} GB on the {place}" for place, size in own["peak_memory_gb"].items())
+        memory = timing.memory_line(own["peak_memory_gb"])
         print(f"{library}: build {own['build_seconds']:.1f} s; compile {compiles}; peak memory {memory}")
 
 

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial, reduce
+from operator import mul
 from typing import Any
 
 import jax
@@ -11,10 +12,14 @@ import numpy as np
 from jax import Array
 
 from tiltjax.bench.timing import seconds_per_call
+from tiltjax.columns import SPIN_COLUMNS
+from tiltjax.inference.estimator import Estimator
 from tiltjax.inference.likelihood import Likelihood
+from tiltjax.inference.nuts.guide import Guided
 from tiltjax.inference.parallel import cores
-from tiltjax.inference.posterior import GuidedPosterior
-from tiltjax.models import Model
+from tiltjax.inference.runs import make_runs
+from tiltjax.kernel.schedule import Schedule
+from tiltjax.models import Model, flat
 from tiltjax.simulate import typical_params
 
 KINDS = ("value", "gradient", "sampler gradient")
@@ -47,46 +52,64 @@ class Call:
         return getattr(self.executable.memory_analysis(), "temp_size_in_bytes", 0)
 
 
-def default_streams() -> int:
+def streams_of(likelihood: Likelihood) -> int:
     """As in a run: one for each core, or one for a whole accelerator."""
-    return cores() if jax.default_backend() == "cpu" else 1
+    schedule = likelihood.schedule
+    return cores() if schedule.on_cpu and len(schedule.placement.devices) == 1 else 1
 
 
 def typical_points(model: Model, count: int, seed: int = 0) -> dict[str, np.ndarray]:
     """Points close to the model's typical parameters, where a sampler spends its time."""
-    centre = _positions(model, typical_params(model))
+    centre = _typical_position(model)
     return model.prior.params_at(centre + _SCATTER * np.random.default_rng(seed).normal(size=(count, len(centre))))
 
 
 def likelihood_call(likelihood: Likelihood, kind: str, batch: int = 1) -> Call:
-    """One of `KINDS`: ln L; ln L with its gradient; or a step of NUTS, which adds smoothed edges and the cut's walls."""
-    model = likelihood.model
-    points = typical_points(model, batch)
+    """One of `KINDS`: ln L; ln L with its gradient; or a step of NUTS, which adds smoothed edges and soft walls."""
+    target = Guided(likelihood.estimator, likelihood.cut) if kind == "sampler gradient" else likelihood
+    return _call(type(target).__call__, target, likelihood.model, kind != "value", likelihood.schedule, batch)
 
-    def log_likelihood(likelihood: Likelihood, row: Array) -> Array:
-        return likelihood(dict(zip(model.parameters, row, strict=True)))
 
-    if kind == "sampler gradient":
-        target, function, rows = GuidedPosterior.of(likelihood), GuidedPosterior.__call__, _positions(model, points)
-    else:
-        target, function, rows = likelihood, log_likelihood, as_rows(model, points)  # type: ignore[assignment]
-    at_point = function if kind == "value" else jax.value_and_grad(function, argnums=1)
+def factor_call(likelihood: Likelihood, part: Model, batch: int = 1) -> Call:
+    """The gradient of ln L on the same data, if `part` were all of the model."""
+    missing = [column for column in SPIN_COLUMNS if column not in part.over]
+    model = reduce(mul, map(flat, missing), part)
+    settings = likelihood.settings
+    widths = (settings["zero_spin_width"], settings["zero_spin_width_injections"])
+    runs = make_runs(likelihood.events, likelihood.injections, model.sectors, widths, settings["selection_spins"])
+    estimator = Estimator.build(model, runs, likelihood.precision, likelihood.schedule)
 
-    def at_points(target: Any, rows: Array) -> Any:
-        return likelihood.schedule.over_points(partial(at_point, target))(rows)
+    def log_likelihood(estimator: Estimator, params: Mapping[str, Array]) -> Array:
+        return estimator.estimate(params).log_likelihood
 
-    with jax.enable_x64():
-        return (
-            Call.compile(at_points, (target, rows), batch) if batch > 1 else Call.compile(at_point, (target, rows[0]))
-        )
+    return _call(log_likelihood, estimator, likelihood.model, True, likelihood.schedule, batch)
 
 
 def as_rows(model: Model, points: Mapping[str, Any]) -> np.ndarray:
     return np.stack([points[name] for name in model.parameters], axis=-1)
 
 
-def _positions(model: Model, params: Mapping[str, Any]) -> np.ndarray:
+def _call(
+    function: Callable[..., Array], target: Any, model: Model, gradient: bool, schedule: Schedule, batch: int
+) -> Call:
+    def value(target: Any, row: Array) -> Array:
+        return function(target, dict(zip(model.parameters, row, strict=True)))
+
+    at_point = jax.value_and_grad(value, argnums=1) if gradient else value
+
+    def at_points(target: Any, rows: Array) -> Any:
+        return schedule.over_points(partial(at_point, target))(rows)
+
+    rows = as_rows(model, typical_points(model, batch))
     with jax.enable_x64():
-        positions = np.asarray(jax.jit(model.prior.to_normal)(dict(params)))
+        if batch == 1:
+            return Call.compile(at_point, (target, rows[0]))
+        return Call.compile(at_points, (target, rows), batch)
+
+
+@lru_cache(maxsize=8)
+def _typical_position(model: Model) -> np.ndarray:
+    with jax.enable_x64():
+        position = np.asarray(jax.jit(model.prior.to_normal)(typical_params(model)))
     # Typical values may break a constraint of the user's.
-    return np.where(np.abs(positions) < 5, positions, 0.0)
+    return np.where(np.abs(position) < 5, position, 0.0)

@@ -45,23 +45,28 @@ def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> dict[st
     return {"median": float(np.median(ratios)), "low": float(ratios.min()), "high": float(ratios.max())}
 
 
-def peak_memory() -> dict[str, float]:
+def peak_memory(device: Any = None) -> dict[str, float]:
     """The most that this process has held so far, in GB: on the host, and on the device if it is an accelerator."""
     # On Linux, ru_maxrss starts from the parent's peak.
     if high_water := _system_field("/proc/self/status", "VmHWM"):
         host = int(high_water.split()[0]) * 1024
     else:
         host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
-    return {"host": host / 1e9} | ({"device": device / 1e9} if device else {})
+    held = ((device or jax.local_devices()[0]).memory_stats() or {}).get("peak_bytes_in_use")
+    return {"host": host / 1e9} | ({"device": held / 1e9} if held else {})
 
 
-def hardware() -> dict[str, Any]:
+def memory_line(peaks: Mapping[str, float]) -> str:
+    return ", ".join(f"{size:.2f} GB on the {place}" for place, size in peaks.items())
+
+
+def hardware(device: Any = None) -> dict[str, Any]:
     """What a timing was taken on."""
+    device = device or jax.local_devices()[0]
     processor = _system_field("/proc/cpuinfo", "model name") or platform.processor() or platform.machine()
     return {
-        "device": processor if jax.default_backend() == "cpu" else jax.local_devices()[0].device_kind,
-        "backend": jax.default_backend(),
+        "device": processor if device.platform == "cpu" else device.device_kind,
+        "backend": device.platform,
         "cores": cores(),
         "python": platform.python_version(),
         "jax": jax.__version__,
