@@ -17,7 +17,7 @@ from workers import Worker
 
 import tiltjax as tj
 from tiltjax.bench import timing
-from tiltjax.bench.calls import KINDS, as_rows, typical_points
+from tiltjax.bench.calls import KINDS, as_rows, size_line, typical_points
 from tiltjax.inference.parallel import cores
 
 
@@ -66,7 +66,7 @@ def points(path: Path | None) -> np.ndarray:
 
 def show(figures: dict[str, Any]) -> None:
     print(timing.hardware_line(figures["tiltjax"]["hardware"]))
-    print(f"{contenders.MODEL} on {common.size_line(figures['tiltjax']['size'])}, against {figures['rival']}\n")
+    print(f"{contenders.MODEL} on {size_line(figures['tiltjax']['size'])}, against {figures['rival']}\n")
     table = pd.DataFrame(figures["timings"])
     table["ms"], table["per second"] = 1e3 * table["seconds"], 1 / table.pop("seconds")
     print(table.to_string(index=False, float_format="{:.4g}".format), end="\n\n")

@@ -3,14 +3,10 @@
 import argparse
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tiltjax.cli.config import Config, load_config
 from tiltjax.files import atomic_path
-
-if TYPE_CHECKING:
-    from tiltjax.data import Events, Injections
-    from tiltjax.inference.likelihood import Likelihood
 
 
 def parser(description: str | None, with_data: bool = True) -> argparse.ArgumentParser:
@@ -30,23 +26,6 @@ def add_timing_options(parser: argparse.ArgumentParser, rounds: int, duration: f
 
 def config_of(arguments: argparse.Namespace) -> Config:
     return load_config(arguments.config, arguments.events, arguments.injections)
-
-
-def problem(likelihood: "Likelihood") -> dict[str, Any]:
-    """What a figure was measured on."""
-    return {
-        "model": likelihood.model.name,
-        "cuts": likelihood.cut.name,
-        **size(likelihood.events, likelihood.injections),
-    }
-
-
-def size(events: "Events", injections: "Injections") -> dict[str, int]:
-    return {"events": len(events), "samples": sum(map(len, events.values())), "injections": len(injections)}
-
-
-def size_line(size: dict[str, int]) -> str:
-    return "{events:,} events with {samples:,} samples and {injections:,} injections".format(**size)
 
 
 def ratio_line(ratio: dict[str, float]) -> str:

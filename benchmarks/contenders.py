@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from typing import Any
 
-import common
 import jax
 import numpy as np
 import pandas as pd
 
 import tiltjax as tj
 from tiltjax.bench import timing
-from tiltjax.bench.calls import Call, as_rows, likelihood_call, typical_points
+from tiltjax.bench.calls import Call, as_rows, likelihood_call, size, typical_points
 from tiltjax.cli.config import Config, Data
 
 MODEL = "lvk-default"
@@ -63,8 +62,8 @@ class Contender:
 def tiltjax_on(data: Data, **settings: Any) -> Contender:
     start = time.perf_counter()
     likelihood = tj.Likelihood(tj.preset(MODEL), data.events, data.injections, **settings)
-    size = common.size(data.events, data.injections)
-    return Contender(size, lambda kind, batch: likelihood_call(likelihood, kind, batch), start)
+    counts = size(data.events, data.injections)
+    return Contender(counts, lambda kind, batch: likelihood_call(likelihood, kind, batch), start)
 
 
 def tiltjax(config: Config, schedule: str | None = None) -> Contender:
@@ -120,7 +119,7 @@ def gwpopulation(config: Config, grid: tuple[int, int] = GRID) -> Contender:
             else Call.compile(function, (rows[0],))
         )
 
-    return Contender(common.size(data.events, data.injections), make_call, start)
+    return Contender(size(data.events, data.injections), make_call, start)
 
 
 def gwpopulation_name() -> str:

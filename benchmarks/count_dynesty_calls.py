@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import tiltjax as tj
+from tiltjax.bench.calls import problem
 
 
 def log_likelihood_after_cut(likelihood: tj.Likelihood, unit: jax.Array) -> jax.Array:
@@ -49,7 +50,7 @@ def main() -> None:
         "live_points": arguments.live_points,
         "seed": arguments.seed,
         "dynesty": dynesty.__version__,
-        "problem": common.problem(likelihood),
+        "problem": problem(likelihood),
     }
     print(f"\n{calls} calls, ln Z = {figures['log_evidence']:.2f} +- {figures['log_evidence_error']:.2f}")
     common.save(figures, arguments.json)

@@ -18,6 +18,7 @@ _HOMES = {
     "inference.sampling": ["sample"],
     "simulate": ["simulate"],
     "results": ["Result", "load_result"],
+    "bench.measure": ["benchmark"],
 }
 _SUBPACKAGES = ("analysis", "data", "models", "report")
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

@@ -13,6 +13,7 @@ from jax import Array
 
 from tiltjax.bench.timing import seconds_per_call
 from tiltjax.columns import SPIN_COLUMNS
+from tiltjax.data import Events, Injections
 from tiltjax.inference.estimator import Estimator
 from tiltjax.inference.likelihood import Likelihood
 from tiltjax.inference.nuts.guide import Guided
@@ -50,6 +51,23 @@ class Call:
     def scratch_bytes(self) -> int:
         """The working memory of one call, beside the data."""
         return getattr(self.executable.memory_analysis(), "temp_size_in_bytes", 0)
+
+
+def problem(likelihood: Likelihood) -> dict[str, Any]:
+    """What a figure was measured on."""
+    return {
+        "model": likelihood.model.name,
+        "cuts": likelihood.cut.name,
+        **size(likelihood.events, likelihood.injections),
+    }
+
+
+def size(events: Events, injections: Injections) -> dict[str, int]:
+    return {"events": len(events), "samples": sum(map(len, events.values())), "injections": len(injections)}
+
+
+def size_line(size: Mapping[str, Any]) -> str:
+    return "{events:,} events with {samples:,} samples and {injections:,} injections".format(**size)
 
 
 def streams_of(likelihood: Likelihood) -> int:

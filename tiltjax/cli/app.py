@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from tiltjax import __version__
+from tiltjax.cli.bench import bench
 from tiltjax.cli.check import check
 from tiltjax.cli.fetch import fetch
 from tiltjax.cli.models import models
@@ -17,6 +18,7 @@ from tiltjax.cli.prepare import prepare
 from tiltjax.cli.report import report
 from tiltjax.cli.run import run
 from tiltjax.cli.simulate import simulate
+from tiltjax.cli.submit import submit
 from tiltjax.errors import TiltjaxError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -27,6 +29,8 @@ COMMANDS: list[Callable[..., None]] = [
     simulate,
     fetch,
     prepare,
+    bench,
+    submit,
 ]
 BAD_INPUT, INTERRUPTED = 1, 130
 

@@ -1,0 +1,58 @@
+"""The gradient time of every preset, and of plain-function copies of lvk-default, relative to lvk-default.
+
+"plain spins" has a user's functions for magnitudes and tilts, and "plain functions" for everything.
+"""
+
+from functools import partial
+
+import common
+import numpy as np
+import pandas as pd
+import plain_model
+
+import tiltjax as tj
+from tiltjax.bench import timing
+from tiltjax.bench.calls import Call, likelihood_call, size, size_line, streams_of
+from tiltjax.inference.parallel import in_parallel
+from tiltjax.models import PRESETS
+from tiltjax.simulate import typical_params
+
+REFERENCE = "lvk-default"
+
+
+def main() -> None:
+    parser = common.parser(__doc__)
+    common.add_timing_options(parser, rounds=7, duration=0.08)
+    parser.add_argument("--presets", nargs="*", choices=PRESETS, default=list(PRESETS), metavar="NAME")
+    arguments = parser.parse_args()
+    config = common.config_of(arguments)
+    data, plain = config.load_data(), plain_model.model()
+    plain_spins = tj.preset(REFERENCE).replace(plain.part("a_1", "a_2", "cos_tilt_1")).named("plain spins")
+    models = {model.name: model for model in (*map(tj.preset, (REFERENCE, *arguments.presets)), plain_spins, plain)}
+    likelihoods = {name: config.build_likelihood(model, data) for name, model in models.items()}
+    compiled: list[Call] = in_parallel(partial(likelihood_call, kind="gradient"), likelihoods.values())
+    calls = dict(zip(models, compiled, strict=True))
+
+    streams = streams_of(likelihoods[REFERENCE])
+    timers = {name: partial(call.seconds_per_point, arguments.duration, streams) for name, call in calls.items()}
+    times = timing.interleaved(timers, arguments.rounds)
+    rows = [
+        {
+            "model": name,
+            "parameters": len(model.parameters),
+            "precision": likelihoods[name].precision,
+            "ms per gradient": 1e3 * np.median(times[name]),
+            "relative": timing.ratio(times[name], times[REFERENCE])["median"],
+        }
+        for name, model in models.items()
+    ]
+    point = typical_params(models[REFERENCE])
+    difference = float(likelihoods[plain.name](point) - likelihoods[REFERENCE](point))
+    print(f"{timing.hardware_line(timing.hardware())}\n{size_line(size(data.events, data.injections))}")
+    print(pd.DataFrame(rows).to_string(index=False, float_format="{:.2f}".format))
+    print(f"At typical parameters, ln L of the plain functions differs from the preset's by {difference:.4f}")
+    common.save({"hardware": timing.hardware(), "models": rows, "plain_difference": difference}, arguments.json)
+
+
+if __name__ == "__main__":
+    main()
