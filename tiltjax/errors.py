@@ -1,4 +1,4 @@
-"""The error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class TiltjaxError(ValueError):
     """Bad input. The message names the culprit and the fix; the command line prints it without a traceback."""
+
+
+class Preempted(KeyboardInterrupt):
+    """A batch system asked the run to stop. Its checkpoint is saved, and the same call resumes it."""
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> TiltjaxError:

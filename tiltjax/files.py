@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from tiltjax.errors import TiltjaxError
 
 _NEARLY_FULL_BYTES = 65536
@@ -49,3 +51,22 @@ def atomic_path(path: str | os.PathLike[str], overwrite: bool = False) -> Iterat
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+@contextmanager
+def exclusive_use(folder: Path) -> Iterator[None]:
+    """Keep other runs out of `folder`, and clear what a killed one left half-written. A thread may nest these."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder.resolve() / ".lock", blocking=False, is_singleton=True)
+        lock.acquire()
+    except Timeout:
+        raise TiltjaxError(f"Another run is writing in {folder}. Wait for it, or choose another folder.") from None
+    except OSError as error:
+        raise write_error(folder, error) from error
+    try:
+        for partial in folder.glob(".partial-*"):
+            partial.unlink()
+        yield
+    finally:
+        lock.release()

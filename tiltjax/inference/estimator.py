@@ -14,7 +14,8 @@ from tiltjax.columns import COLUMNS
 from tiltjax.inference.estimate import Estimate
 from tiltjax.inference.runs import Run
 from tiltjax.kernel.program import Program
-from tiltjax.kernel.sums import Kernel, Schedule, Sums
+from tiltjax.kernel.schedule import Schedule
+from tiltjax.kernel.sums import Kernel, Sums
 from tiltjax.kernel.tiles import WEIGHT, pack, unpack
 from tiltjax.kernel.verify import agrees_with_plain
 from tiltjax.models import Model
@@ -38,7 +39,7 @@ class Estimator(eqx.Module):
         owner_log_scale = np.maximum.reduceat(log_scales, np.unique(owners, return_index=True)[1])
         constants = np.stack([np.exp(log_scales - owner_log_scale[owners]), [1 / run.draws for run in runs]])
         kernel = Kernel.build(program, [run.rows for run in runs], schedule)
-        return cls(kernel, pack(owners), pack(constants), pack(owner_log_scale))
+        return cls(kernel, *(schedule.placement.put(pack(array)) for array in (owners, constants, owner_log_scale)))
 
     def estimate(self, params: Mapping[str, Array], variance_gradient: bool = False) -> Estimate:
         return self._combine(self.kernel.sums(params, variance_gradient))

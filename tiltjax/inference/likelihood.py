@@ -18,10 +18,10 @@ from tiltjax.inference import any_precision
 from tiltjax.inference.cuts import Cut, make_cut
 from tiltjax.inference.estimate import Estimate
 from tiltjax.inference.estimator import Estimator
-from tiltjax.inference.parallel import in_parallel
+from tiltjax.inference.parallel import map_points
 from tiltjax.inference.runs import make_runs
-from tiltjax.kernel.sums import SCHEDULES, Schedule
-from tiltjax.kernel.tiles import unpack
+from tiltjax.kernel.schedule import Schedule, plan_schedule
+from tiltjax.kernel.tiles import WEIGHT, unpack
 from tiltjax.models import Model
 from tiltjax.models.checks import check_model
 from tiltjax.models.joint_prior import Params
@@ -44,6 +44,7 @@ class _Description:
     injections: Injections
     cut: Cut
     settings: dict[str, Any]
+    hardware: dict[str, Any]
     run_sectors: tuple[str, ...]
 
 
@@ -52,8 +53,10 @@ class Likelihood(eqx.Module):
 
     `cuts` is "variance" (Var(ln L) < `max_variance`, 4 by default), "gwtc4", "gwtc3" or "gwtc3-scaled". `precision`
     is that of each sample's weight. The widths are those of the kernel that stands in for zero spin where events or
-    injections have no zero-spin run. Without `selection_spins`, spins are left out of the efficiency. `schedule`,
-    "cpu" or "gpu", follows the device by default.
+    injections have no zero-spin run. Without `selection_spins`, spins are left out of the efficiency.
+
+    `device` is "cpu" or "gpu"; all devices of that kind are used. `memory_gb` is the budget on each, by default all
+    that it has. `schedule`, "cpu" or "gpu", follows the device by default.
 
     A likelihood is a pytree: pass it to your own compiled functions as an argument, so that the data are not baked in.
     """
@@ -73,21 +76,25 @@ class Likelihood(eqx.Module):
         zero_spin_width: float = 0.1,
         zero_spin_width_injections: float = 0.2,
         selection_spins: bool = True,
+        device: str | None = None,
+        memory_gb: float | None = None,
         schedule: str | None = None,
     ) -> None:
         events, injections = load_events(events), load_injections(injections)
         cut = make_cut(cuts, {name: len(event) for name, event in events.items()}, max_variance)
-        schedule = schedule or ("cpu" if jax.default_backend() == "cpu" else "gpu")
         widths = (zero_spin_width, zero_spin_width_injections)
-        _check_settings(precision, schedule, widths)
+        _check_settings(precision, widths)
         _check_coverage(model, events)
         check_model(model)
         check_pairing(events, injections, model.support)
         runs = make_runs(events, injections, model.sectors, widths, selection_spins)
-        self.estimator = Estimator.build(model, runs, precision, SCHEDULES[schedule])
+        plan = plan_schedule(sum(len(run.rows[WEIGHT]) for run in runs), precision, device, schedule, memory_gb)
+        self.estimator = Estimator.build(model, runs, precision, plan)
         settings = {"cuts": cuts, "max_variance": max_variance, "precision": precision, "zero_spin_width": widths[0]}
         settings |= {"zero_spin_width_injections": widths[1], "selection_spins": selection_spins}
-        self._description = _Description(model, events, injections, cut, settings, tuple(run.sector for run in runs))
+        hardware = {"device": device, "memory_gb": memory_gb, "schedule": schedule}
+        sectors = tuple(run.sector for run in runs)
+        self._description = _Description(model, events, injections, cut, settings, hardware, sectors)
 
     def __repr__(self) -> str:
         return f"<Likelihood of {self.model.name} for {len(self.events)} events, {self.cut.rule}>"
@@ -126,16 +133,11 @@ class Likelihood(eqx.Module):
         return self.estimator.kernel.program.dtype.name
 
     def with_settings(self, **changes: Any) -> "Likelihood":
-        """The likelihood of the same model and data under other keywords, or for other `model`, `events` or `injections`."""
+        """A likelihood like this one, but for other keywords, or another `model`, `events` or `injections`."""
         if "cuts" in changes:
             changes.setdefault("max_variance", None)
-        same = {
-            "model": self.model,
-            "events": self.events,
-            "injections": self.injections,
-            "schedule": self.schedule.name,
-        }
-        return Likelihood(**same | self.settings | changes)
+        same = {"model": self.model, "events": self.events, "injections": self.injections}
+        return Likelihood(**same | self.settings | self._description.hardware | changes)
 
     def cut_named(self, name: str) -> Cut:
         """Another cut for the same events."""
@@ -160,16 +162,11 @@ class Likelihood(eqx.Module):
     def evaluate(self, params: Mapping[str, Any]) -> Estimate:
         """`estimate` at many points, on every core: each parameter is an array, and the result is float64 NumPy."""
         arrays = np.broadcast_arrays(*(np.asarray(value, float) for value in self._free(params, np.asarray).values()))
-        shape, size, batch = arrays[0].shape, arrays[0].size, self.schedule.batch
-
-        def evaluate_batch(start: int) -> Estimate:
-            rows = np.minimum(np.arange(start, start + batch), size - 1)
-            return _estimate_batch(
-                self.estimator, dict(zip(self.model.parameters, (a.flat[rows] for a in arrays), strict=True))
-            )
-
-        parts = in_parallel(evaluate_batch, range(0, size, batch), None if self.schedule.on_cpu else 1)
-        return jax.tree.map(lambda *part: np.concatenate(part)[:size].reshape(shape + part[0].shape[1:]), *parts)
+        shape = arrays[0].shape if arrays else ()
+        points = {name: array.ravel() for name, array in zip(self.model.parameters, arrays, strict=True)}
+        # A model without free parameters still needs an axis to map over.
+        estimate = map_points(Estimator.estimate, self.estimator, points or {"": np.zeros(1)}, self.schedule)
+        return jax.tree.map(lambda values: values.reshape(shape + values.shape[1:]), estimate)
 
     def weights(self, params: Params) -> Weights:
         """Every sample's and injection's share, as NumPy arrays."""
@@ -207,7 +204,7 @@ class Likelihood(eqx.Module):
         if volume is None:
             return None
         expected = np.random.default_rng(seed).gamma(len(self.events), size=efficiency.shape)
-        return expected / (self.injections.analysis_time * np.reshape(volume, efficiency.shape) * efficiency)
+        return expected / (self.injections.analysis_time * np.asarray(volume).reshape(efficiency.shape) * efficiency)
 
     def _free(self, params: Params, convert: Callable[..., Any] = jnp.asarray) -> dict[str, Array]:
         if missing := [name for name in self.model.parameters if name not in params]:
@@ -225,18 +222,12 @@ def _variance(estimator: Estimator, params: Mapping[str, Array]) -> Array:
     return estimator.estimate(params, variance_gradient=True).variance
 
 
-@jax.jit
-def _estimate_batch(estimator: Estimator, params: Mapping[str, Array]) -> Estimate:
-    return estimator.kernel.schedule.over_points(estimator.estimate)(params)
-
-
 _values = jax.jit(lambda kernel, params: kernel.values(params))
 
 
-def _check_settings(precision: str, schedule: str, widths: tuple[float, float]) -> None:
-    for kind, value, known in (("precision", precision, ("float32", "float64")), ("schedule", schedule, SCHEDULES)):
-        if value not in known:
-            raise unknown_name(kind, value, known)
+def _check_settings(precision: str, widths: tuple[float, float]) -> None:
+    if precision not in ("float32", "float64"):
+        raise unknown_name("precision", precision, ("float32", "float64"))
     if not all(0 < width <= 1 for width in widths):
         raise TiltjaxError(f"The zero-spin widths are {widths[0]} and {widths[1]}: both must lie in (0, 1].")
 

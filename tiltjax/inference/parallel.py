@@ -1,11 +1,15 @@
-"""One stream of compiled work for each core."""
+"""Compiled work at many points, on every core or device."""
 
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import jax
+import numpy as np
+
+from tiltjax.kernel.schedule import Schedule
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -27,4 +31,42 @@ def in_parallel(function: Callable[[Item], Output], items: Iterable[Item], strea
     try:
         return list(pool.map(run, items))
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def map_points(
+    function: Callable[[Any, Any], Output], shared: Any, points: Any, schedule: Schedule, batch: int | None = None
+) -> Output:
+    """`function(shared, point)` along the first axis of the pytree `points`, as NumPy arrays.
+
+    Each device takes `batch` points a call, so that any number of points needs one compilation.
+    """
+    size, step = len(jax.tree.leaves(points)[0]), (batch or schedule.batch) * schedule.placement.point_shards
+    compiled = compile_map(function, shared, points, schedule, batch)
+
+    def run_batch(start: int) -> Output:
+        rows = np.minimum(np.arange(start, start + step), size - 1)
+        return compiled(shared, jax.tree.map(lambda array: array[rows], points))
+
+    # Devices that talk to each other must all get their calls in one order.
+    streams = cores() if schedule.on_cpu and len(schedule.placement.devices) == 1 else 1
+    parts = in_parallel(run_batch, range(0, size, step), streams)
+    return jax.tree.map(lambda *part: np.concatenate(part)[:size], *parts)
+
+
+def compile_map(
+    function: Callable[[Any, Any], Any], shared: Any, points: Any, schedule: Schedule, batch: int | None = None
+) -> Callable[[Any, Any], Any]:
+    """One call of `map_points`, compiled once and not by each of its threads."""
+    rows = np.zeros((batch or schedule.batch) * schedule.placement.point_shards, int)
+    with jax.enable_x64():
+        batched.lower(function, schedule, shared, jax.tree.map(lambda array: array[rows], points)).compile()
+    return partial(batched, function, schedule)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def batched(function: Callable[[Any, Any], Any], schedule: Schedule, shared: Any, points: Any) -> Any:
+    def on_one_device(shared: Any, points: Any) -> Any:
+        return schedule.over_points(partial(function, shared))(points)
+
+    return schedule.placement.over_points(on_one_device)(shared, points)

@@ -1,31 +1,72 @@
 """A mixture of Student's t distributions, fitted to weighted draws, to propose from."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-_DEGREES = 12.0
-_MOST_COMPONENTS = 6
+COMPONENTS = 4
+_DEGREES = 20.0
+# Draws from the prior keep every importance weight bounded.
+_PRIOR_SHARE = 0.02
+
+
+def log_prior(positions: Any) -> Any:
+    """Samplers move where the prior is standard normal. NumPy or JAX."""
+    return -0.5 * ((positions**2).sum(-1) + positions.shape[-1] * math.log(2 * math.pi))
 
 
 class Proposal(NamedTuple):
-    """`whiteners` are the inverse Cholesky factors of the components' scale matrices."""
+    """`log_shares` has one entry for each component, and then the prior's.
+
+    `whiteners` are the inverse Cholesky factors of the components' scale matrices.
+    """
 
     log_shares: Any
     means: Any
     whiteners: Any
 
+    @classmethod
+    def prior(cls, size: int) -> "Proposal":
+        shares = np.append(np.full(COMPONENTS, -np.inf), 0.0)
+        return cls(shares, np.zeros((COMPONENTS, size)), np.tile(np.eye(size), (COMPONENTS, 1, 1)))
+
+    @classmethod
+    def of(cls, shares: np.ndarray, means: np.ndarray, scales: np.ndarray) -> "Proposal":
+        shares = np.append((1 - _PRIOR_SHARE) * shares / shares.sum(), _PRIOR_SHARE)
+        return cls(np.log(shares), means, np.tril(np.linalg.inv(np.linalg.cholesky(scales))))
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Of the components alone."""
+        shares = np.exp(self.log_shares[:-1]) + 1e-12
+        return shares / shares.sum()
+
+    @property
+    def scales(self) -> np.ndarray:
+        return np.linalg.inv(self.whiteners.mT @ self.whiteners)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        offsets = self.means - self.shares @ self.means
+        within = self.scales * _DEGREES / (_DEGREES - 2)
+        return np.einsum("k,kij->ij", self.shares, within + offsets[:, :, None] * offsets[:, None])
+
     def draw(self, random: np.random.Generator, count: int) -> np.ndarray:
-        component = random.choice(len(self.means), count, p=np.exp(self.log_shares))
-        white = random.standard_normal((count, self.means.shape[1]))
-        white /= np.sqrt(random.chisquare(_DEGREES, (count, 1)) / _DEGREES)
-        return self.means[component] + np.einsum("nij,nj->ni", np.linalg.inv(self.whiteners)[component], white)
+        picks = random.choice(len(self.log_shares), count, p=np.exp(self.log_shares))
+        positions = random.standard_normal((count, self.means.shape[1]))
+        stretch = np.sqrt(_DEGREES / random.chisquare(_DEGREES, (count, 1)))
+        for index, (mean, factor) in enumerate(zip(self.means, np.linalg.inv(self.whiteners), strict=True)):
+            rows = picks == index
+            positions[rows] = mean + stretch[rows] * positions[rows] @ factor.T
+        return positions
 
     def log_prob(self, positions: Any) -> Any:
         """For NumPy or JAX arrays of shape (count, dimensions)."""
-        xp, terms = positions.__array_namespace__(), self._log_terms(positions)[0]
+        xp = positions.__array_namespace__()
+        terms = xp.concat([self._log_terms(positions)[0], (self.log_shares[-1] + log_prior(positions))[None]])
         top = terms.max(0)
         return top + xp.log(xp.exp(terms - top).sum(0))
 
@@ -34,40 +75,46 @@ class Proposal(NamedTuple):
         xp, size = positions.__array_namespace__(), positions.shape[-1]
         distance = (((positions - self.means[:, None]) @ self.whiteners.mT) ** 2).sum(-1)
         norm = math.lgamma((_DEGREES + size) / 2) - math.lgamma(_DEGREES / 2) - size / 2 * math.log(_DEGREES * math.pi)
-        log_scale = self.log_shares + xp.log(xp.linalg.diagonal(self.whiteners)).sum(-1) + norm
+        log_scale = self.log_shares[:-1] + xp.log(xp.linalg.diagonal(self.whiteners)).sum(-1) + norm
         return log_scale[:, None] - (_DEGREES + size) / 2 * xp.log1p(distance / _DEGREES), distance
+
+    def carried_over(self, sources: Sequence[int | None]) -> "Proposal":
+        """For another model, whose parameters each follow one of this proposal's or, for None, the prior."""
+        new = np.array([index for index, source in enumerate(sources) if source is not None], int)
+        old = np.array([source for source in sources if source is not None], int)
+        start = Proposal.prior(len(sources))
+        means, scales = start.means, start.scales
+        means[:, new] = self.means[:, old]
+        scales[:, new[:, None], new] = self.scales[:, old[:, None], old]
+        return Proposal.of(self.shares, means, scales)
 
 
 def effective_size(log_weights: np.ndarray) -> float:
     if not np.isfinite(log_weights).any():
         return 0.0
-    return float(np.exp(2 * logsumexp(log_weights) - logsumexp(2 * log_weights)))
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.sum() ** 2 / (weights**2).sum())
 
 
-def fit_proposal(positions: np.ndarray, weights: np.ndarray, random: np.random.Generator, K=None, shrink=1.0, inflate=1.0) -> Proposal:
+def fit_proposal(positions: np.ndarray, weights: np.ndarray, random: np.random.Generator, shrink=2.0) -> Proposal:
+    """Expectation maximisation. With few effective draws, the components stay close to the overall distribution."""
     keep = weights > 1e-4 * weights.max()
     positions, weights = positions[keep], weights[keep] / weights[keep].sum()
     size, effective = positions.shape[1], 1 / np.sum(weights**2)
-    count = K or int(np.clip(effective // (15 * size), 1, _MOST_COMPONENTS))
     mean = weights @ positions
     overall = (weights * (positions - mean).T) @ (positions - mean)
     pull = size / (size + effective)
     overall = (1 - pull) * overall + pull * np.diag(np.diag(overall)) + 1e-10 * np.eye(size)
-    seeds = positions[random.choice(len(positions), count, p=weights)]
-    fit = Proposal(np.full(count, -math.log(count)), (mean + seeds) / 2, np.stack([_whitener(overall)] * count))
-    for _ in range(30 if count > 1 else 3):
+    seeds = positions[random.choice(len(positions), COMPONENTS, p=weights)]
+    fit = Proposal.of(np.ones(COMPONENTS), (mean + seeds) / 2, np.stack([overall] * COMPONENTS))
+    pseudo_draws = shrink * size
+    for _ in range(25):
         terms, distance = fit._log_terms(positions)
-        membership = weights * np.exp(terms - logsumexp(terms, 0)) + 1e-300
-        shares = membership.sum(1)
+        membership = effective * weights * np.exp(terms - logsumexp(terms, 0))
         pulls = membership * (_DEGREES + size) / (_DEGREES + distance)
-        means = pulls @ positions / pulls.sum(1)[:, None]
+        means = (pulls @ positions + mean) / (pulls.sum(1) + 1)[:, None]
         offsets = positions - means[:, None]
-        scatter = effective * (pulls[..., None] * offsets).mT @ offsets
-        prior = shrink * size
-        scales = (scatter + prior * overall) / (effective * shares + prior)[:, None, None]
-        fit = Proposal(np.log((shares + 0.01) / (shares + 0.01).sum()), means, _whitener(scales))
-    return fit._replace(whiteners=fit.whiteners/inflate)
-
-
-def _whitener(scale: np.ndarray) -> np.ndarray:
-    return np.linalg.inv(np.linalg.cholesky(scale))
+        scatter = (pulls[..., None] * offsets).mT @ offsets
+        counts = membership.sum(1) + pseudo_draws
+        fit = Proposal.of(counts, means, (scatter + pseudo_draws * overall) / counts[:, None, None])
+    return fit

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,27 +13,8 @@ from jax import Array
 
 from tiltjax.kernel.arithmetic import joint_sums
 from tiltjax.kernel.program import Program, cast
+from tiltjax.kernel.schedule import Schedule
 from tiltjax.kernel.tiles import Group, Layout, pack, unpack
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How work is ordered on one kind of device. Either schedule gives the same numbers on any device."""
-
-    name: str
-    block_rows: int  # rows in one fused pass
-    batch: int  # points in one call
-
-    @property
-    def on_cpu(self) -> bool:
-        return self.name == "cpu"
-
-    def over_points(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Map over a leading axis: in turn on a CPU, to stay in cache, and at once on a GPU, to fill it."""
-        return partial(jax.lax.map, function) if self.on_cpu else jax.vmap(function)
-
-
-SCHEDULES = {"cpu": Schedule("cpu", 16384, 16), "gpu": Schedule("gpu", 2**24, 256)}
 
 
 class Sums(NamedTuple):
@@ -54,7 +34,7 @@ class Kernel(eqx.Module):
     @classmethod
     def build(cls, program: Program, groups: Sequence[Group], schedule: Schedule) -> "Kernel":
         """Each group holds the program's columns. The program's value must be proportional to the column "weight"."""
-        layout = Layout.plan([len(group["weight"]) for group in groups], schedule.block_rows)
+        layout = Layout.plan([len(group["weight"]) for group in groups], schedule.block_rows, schedule.placement.data_shards)
         total, stored = math.prod(layout.shape), []  # type: ignore[var-annotated]
         with jax.enable_x64():
             for start, chunk in layout.chunks(groups, program.column_names):
@@ -65,8 +45,8 @@ class Kernel(eqx.Module):
         columns = []
         while stored:
             host = stored.pop(0)
-            columns.append(pack(host.reshape(*layout.shape, *host.shape[1:])))
-        return cls(columns, pack(layout.group_of_tile), program, layout, schedule)
+            columns.append(schedule.placement.put(pack(host.reshape(*layout.shape, *host.shape[1:])), is_data=True))
+        return cls(columns, schedule.placement.put(layout.group_of_tile), program, layout, schedule)
 
     def sums(self, params: Mapping[str, Array], square_gradient: bool = False) -> Sums:
         """Per group. The sum of w^2 counts as constant unless `square_gradient`."""
@@ -79,54 +59,69 @@ class Kernel(eqx.Module):
 
     def values(self, params: Mapping[str, Array]) -> Array:
         """w for every row, in the layout's shape."""
-        varying, steady = self._narrow(self.program.constants(params))
-        at_sample = partial(self.program.value, varying, steady, smooth=False, on_cpu=self.schedule.on_cpu)
-        return self._over_blocks(jax.vmap(jax.vmap(at_sample))).reshape(self.layout.shape)
 
-    def _narrow(self, constants: Any) -> Any:
-        return jax.tree.map(lambda constant: cast(constant, self.program.dtype), constants)
+        def of_block(varying: list[Array], steady: list[Array], columns: list[Array]) -> Array:
+            at_sample = partial(self.program.value, varying, steady, smooth=False, on_cpu=self.schedule.on_cpu)
+            return jax.vmap(jax.vmap(at_sample))(columns)
 
-    def _over_blocks(self, function: Callable[[list[Array]], Any]) -> Any:
-        """Results per tile, from a function of one block's columns."""
+        return self._over_blocks(of_block, self.program.constants(params)).reshape(self.layout.shape)
 
-        def of_block(packed: list[Array]) -> Any:
-            return function([unpack(column) for column in packed])
+    def _over_blocks(self, function: Callable[..., Array], constants: tuple[list[Array], list[Array]]) -> Array:
+        """Results per tile, from a function of the constants and of one block's columns."""
 
-        if self.layout.shape[0] == 1:
-            return of_block([column[0] for column in self.columns])
-        return jax.tree.map(lambda result: result.reshape(-1, *result.shape[2:]), jax.lax.map(of_block, self.columns))
+        def of_shard(constants: Any, columns: list[Array]) -> Array:
+            def of_block(packed: list[Array]) -> Array:
+                return function(*constants, [unpack(column) for column in packed])
+
+            if len(columns[0]) == 1:
+                return of_block([column[0] for column in columns])
+            results = jax.lax.map(of_block, columns)
+            return results.reshape(-1, *results.shape[2:])
+
+        narrow = jax.tree.map(lambda constant: cast(constant, self.program.dtype), constants)
+        return self.schedule.placement.over_data(of_shard)(narrow, self.columns)
 
     def _by_group(self, per_tile: Array) -> Array:
         return jax.ops.segment_sum(per_tile, self.group_of_tile, len(self.layout.sizes), indices_are_sorted=True)
 
     def _tile_sums(self, varying: list[Array], steady: list[Array], smooth: bool, powers: int) -> tuple[Array, Array]:
-        """Per tile: (w, w^2), followed by the exact pair if `smooth`; and the Jacobians of the first `powers` of them."""
-        varying, steady = self._narrow((varying, steady))
-        count = 4 if smooth else 2
-        scalars, arrays = ([value for value in varying if (value.ndim == 0) == wanted] for wanted in (True, False))
-
-        def at_sample(scalars: list[Array], arrays: list[Array], row: list[Array], smooth: bool = smooth) -> Array:
-            return self.program.value([*scalars, *arrays], steady, row, smooth, self.schedule.on_cpu)
-
-        def terms_of_row(row: list[Array]) -> list[Array]:
-            w, slopes = jax.value_and_grad(at_sample)(scalars, arrays, row) if powers else (at_sample(scalars, arrays, row), [])
-            values = [w, at_sample(scalars, arrays, row, False)] if smooth else [w]
-            return [*(term for value in values for term in (value, value * value)), *slopes, *(w * slope for slope in slopes if powers == 2)]
-
-        def array_slopes_of_tile(columns: list[Array]) -> list[list[Array]]:
-            # A table's gradient is summed by reverse mode itself: one copy for each row would be far too large.
-            w, pull_back = jax.vjp(lambda arrays: jax.vmap(at_sample, (None, None, 0))(scalars, arrays, columns), arrays)
-            return [pull_back(cotangent)[0] for cotangent in (jnp.ones_like(w), w)[:powers]]
-
-        def of_block(columns: list[Array]) -> Array:
-            parts = list(joint_sums(jax.vmap(jax.vmap(terms_of_row))(columns), self.schedule.on_cpu))
-            if arrays and powers:
-                for power, slopes in reversed(list(enumerate(jax.vmap(array_slopes_of_tile)(columns), 1))):
-                    parts[count + power * len(scalars) : count + power * len(scalars)] = slopes
-            return jnp.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
-
-        table = self._over_blocks(of_block).astype(jnp.float64)
+        """Per tile: (w, w^2), then the exact pair if `smooth`; and the Jacobians of the first `powers` of these."""
+        of_block = partial(_block_sums, self.program, self.schedule.on_cpu, smooth, powers)
+        table, count = self._over_blocks(of_block, (varying, steady)).astype(jnp.float64), 4 if smooth else 2
         return table[:, :count], table[:, count:].reshape(len(table), powers, sum(value.size for value in varying))
+
+
+def _block_sums(
+    program: Program,
+    on_cpu: bool,
+    smooth: bool,
+    powers: int,
+    varying: list[Array],
+    steady: list[Array],
+    columns: list[Array],
+) -> Array:
+    scalars, arrays = ([value for value in varying if (value.ndim == 0) == wanted] for wanted in (True, False))
+
+    def at_sample(scalars: list[Array], arrays: list[Array], row: list[Array], smooth: bool = smooth) -> Array:
+        return program.value([*scalars, *arrays], steady, row, smooth, on_cpu)
+
+    def terms_of_row(row: list[Array]) -> list[Array]:
+        w, slopes = jax.value_and_grad(at_sample)(scalars, arrays, row) if powers else (at_sample(scalars, arrays, row), [])
+        values = [w, at_sample(scalars, arrays, row, False)] if smooth else [w]
+        square_slopes = [w * slope for slope in slopes if powers == 2]
+        return [*(term for value in values for term in (value, value * value)), *slopes, *square_slopes]
+
+    def array_slopes_of_tile(columns: list[Array]) -> list[list[Array]]:
+        # A table's gradient is summed by reverse mode itself: one copy for each row would be far too large.
+        w, pull_back = jax.vjp(lambda arrays: jax.vmap(at_sample, (None, None, 0))(scalars, arrays, columns), arrays)
+        return [pull_back(cotangent)[0] for cotangent in (jnp.ones_like(w), w)[:powers]]
+
+    parts = list(joint_sums(jax.vmap(jax.vmap(terms_of_row))(columns), on_cpu))
+    if arrays and powers:
+        for power, slopes in reversed(list(enumerate(jax.vmap(array_slopes_of_tile)(columns), 1))):
+            after_scalars = (4 if smooth else 2) + power * len(scalars)
+            parts[after_scalars:after_scalars] = slopes
+    return jnp.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
 
 
 def _as_sums(table: Array) -> list[Sums]:

@@ -25,12 +25,12 @@ class Layout:
     shape: tuple[int, int, int]
 
     @classmethod
-    def plan(cls, sizes: Sequence[int], block_rows: int) -> "Layout":
+    def plan(cls, sizes: Sequence[int], block_rows: int, shards: int = 1) -> "Layout":
         def tiles(rows: int) -> int:
             return sum(math.ceil(size / rows) for size in sizes)
 
         rows = min(_TILE_SIZES, key=lambda rows: tiles(rows) * (rows + _TILE_OVERHEAD_ROWS))
-        blocks = math.ceil(tiles(rows) / max(1, block_rows // rows))
+        blocks = shards * math.ceil(tiles(rows) / max(1, block_rows // rows) / shards)
         return cls(tuple(sizes), (blocks, math.ceil(tiles(rows) / blocks), rows))
 
     @property
@@ -65,12 +65,12 @@ class Layout:
         return [values.reshape(-1)[start : start + size] for start, size in zip(self.starts, self.sizes, strict=False)]
 
 
-def pack(array: np.ndarray) -> Array:
-    """Put an array on the device. 64-bit values go as pairs of words, which a caller without x64 cannot truncate."""
+def pack(array: np.ndarray) -> np.ndarray:
+    """64-bit values as several words each, which a caller without x64 cannot truncate."""
     if array.dtype.itemsize < 8:
-        return jax.device_put(array)
+        return array
     marker = np.uint32 if array.dtype.kind == "f" else np.uint16
-    return jax.device_put(np.ascontiguousarray(array)[..., None].view(marker))
+    return np.ascontiguousarray(array)[..., None].view(marker)
 
 
 def unpack(array: Array) -> Array:

@@ -1,0 +1,132 @@
+"""A record of a run's costly steps. A resumed run takes the same path, and finds those steps done."""
+
+import json
+import os
+import signal
+import threading
+import time
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import jax
+import numpy as np
+
+from tiltjax.errors import Preempted, TiltjaxError
+from tiltjax.files import atomic_path, exclusive_use
+
+CHECKPOINT_FILE = "checkpoint.npz"
+Record = TypeVar("Record", bound=tuple)
+
+
+class Checkpoint:
+    """Named records of arrays. Without a `path`, nothing is kept."""
+
+    def __init__(self, path: Path | None = None, identity: Mapping[str, Any] | None = None) -> None:
+        self._path, self._identity = path, json.loads(json.dumps(identity))
+        self._records = self._read(path) if path and path.exists() else {}
+        self._period = float(os.environ.get("TILTJAX_CHECKPOINT_SECONDS", 30))
+        self._saved_at, self._unsaved = time.monotonic(), False
+
+    def __bool__(self) -> bool:
+        """Whether there is anything to resume from."""
+        return bool(self._records)
+
+    def step(self, key: str, kind: type[Record], compute: Callable[[], Record]) -> Record:
+        """The record `key`, a named tuple of arrays, computed only if it is not here yet."""
+        if (arrays := self.get(key)) is not None:
+            return kind(**arrays)
+        record = compute()
+        self.put(key, record._asdict())  # type: ignore[attr-defined]
+        return record
+
+    def get(self, key: str) -> dict[str, np.ndarray] | None:
+        return self._records.get(key)
+
+    def put(self, key: str, arrays: Mapping[str, Any]) -> None:
+        """Add or replace a record. The file follows when it is due."""
+        if self._path is not None:
+            self._records[key] = {name: np.asarray(array) for name, array in arrays.items()}
+            self._unsaved = True
+            if time.monotonic() - self._saved_at >= self._period:
+                self.save()
+
+    def save(self) -> None:
+        if self._path is not None and self._unsaved and is_writer():
+            arrays = {f"{key}:{name}": array for key, record in self._records.items() for name, array in record.items()}
+            with atomic_path(self._path, overwrite=True) as temporary:
+                np.savez(temporary, allow_pickle=False, identity=json.dumps(self._identity), **arrays)
+        self._saved_at, self._unsaved = time.monotonic(), False
+
+    def _read(self, path: Path) -> dict[str, dict[str, np.ndarray]]:
+        try:
+            with np.load(path, allow_pickle=False) as file:
+                arrays = dict(file)
+            recorded = json.loads(str(arrays.pop("identity")))
+        except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+            raise TiltjaxError(f"{path} is damaged, or is not a checkpoint. Delete it to start afresh.") from error
+        if changed := changed_keys(recorded, self._identity):
+            raise TiltjaxError(
+                f"{path} belongs to another run, which differs in: {', '.join(changed)}. Go back to those, choose "
+                "another folder, or delete the checkpoint to start afresh."
+            )
+        records: dict[str, dict[str, np.ndarray]] = {}
+        for label, array in arrays.items():
+            key, _, name = label.rpartition(":")
+            records.setdefault(key, {})[name] = array
+        return records
+
+
+def changed_keys(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+    """Where two runs' identities differ. Values of ln L may differ by the rounding of another machine."""
+
+    def same(key: str) -> bool:
+        if key == "model values" and np.shape(first.get(key)) == np.shape(second.get(key)):
+            return bool(np.allclose(first[key], second[key], rtol=1e-5, atol=2e-3, equal_nan=True))
+        return first.get(key) == second.get(key)
+
+    return [key for key in {**first, **second} if not same(key)]
+
+
+def is_writer() -> bool:
+    """Of several processes, only the first writes."""
+    return jax.process_index() == 0
+
+
+@contextmanager
+def open_checkpoint(
+    folder: str | os.PathLike[str] | None, identity: Callable[[], Mapping[str, Any]]
+) -> Iterator[Checkpoint]:
+    """Hold `folder` for this run alone, and save its checkpoint however the block ends."""
+    if folder is None:
+        yield Checkpoint()
+        return
+    with ExitStack() as stack:
+        if is_writer():
+            stack.enter_context(exclusive_use(Path(folder)))
+        checkpoint = Checkpoint(Path(folder) / CHECKPOINT_FILE, identity())
+        stack.enter_context(_stopping_on_signals())
+        try:
+            yield checkpoint
+        finally:
+            checkpoint.save()
+
+
+@contextmanager
+def _stopping_on_signals() -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGUSR1) if is_main else ()
+
+    def stop(number: int, _: object) -> NoReturn:
+        for each in numbers:
+            signal.signal(each, signal.SIG_IGN)  # a second signal must not cut the saving short
+        raise Preempted(signal.Signals(number).name)
+
+    previous = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

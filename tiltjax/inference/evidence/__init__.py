@@ -1,0 +1,1 @@
+"""The evidence by bridge sampling, importance sampling or nested sampling."""

@@ -1,0 +1,35 @@
+"""The posterior as NUTS sees it: exact in value, but with the gradient of a smooth likeness."""
+
+from collections.abc import Mapping
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tiltjax.inference.cuts import Cut
+from tiltjax.inference.estimator import Estimator
+
+# A soft wall rises by 1 for each such step in the log of the quantity that the cut limits.
+_WALL_WIDTH = {"variance": 0.1, "n_eff": 0.3}
+# exp(-800) is exactly zero in float64, yet a trajectory can pass through it and come back.
+FORBIDDEN = 800.0
+
+
+class Guided(eqx.Module):
+    """ln L after the cut, with the gradient that it would have if its edges were ramps and the cut a soft wall.
+
+    Hamiltonian trajectories may follow any force: the leapfrog steps stay reversible and keep volume. NUTS then picks
+    among a trajectory's states by their exact density, so its draws are exact however rough the likeness.
+    """
+
+    estimator: Estimator
+    cut: Cut = eqx.field(static=True)
+
+    def __call__(self, params: Mapping[str, Array], exact: Array | bool = True) -> Array:
+        """Unless `exact`, the value is that of the likeness too, whose energy errors can tune a step size."""
+        true, smooth = self.estimator.exact_and_smooth(params)
+        width = _WALL_WIDTH["n_eff" if self.cut.max_variance is None else "variance"]
+        likeness = smooth.log_likelihood - jax.nn.softplus(-self.cut.margins(smooth) / width).sum()
+        target = jnp.where(self.cut.passes(true), true.log_likelihood, likeness - FORBIDDEN)
+        return likeness + jax.lax.stop_gradient(jnp.where(exact & jnp.isfinite(likeness), target - likeness, 0.0))

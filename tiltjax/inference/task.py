@@ -1,0 +1,91 @@
+"""What every stage of a run needs: the likelihood, random numbers, a checkpoint and a progress display."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiltjax.errors import TiltjaxError
+from tiltjax.inference.checkpoint import Checkpoint
+from tiltjax.inference.cuts import CUTS
+from tiltjax.inference.estimate import Estimate
+from tiltjax.inference.likelihood import Likelihood
+from tiltjax.inference.progress import Progress
+from tiltjax.inference.proposal import Proposal, log_prior
+
+
+class Points(NamedTuple):
+    """Draws from a proposal. `margins` has a column for the run's own cut, and then one for each of `CUTS`."""
+
+    positions: np.ndarray
+    log_proposal: np.ndarray
+    log_likelihood: np.ndarray
+    margins: np.ndarray
+
+    @staticmethod
+    def join(parts: "Sequence[Points]") -> "Points":
+        return Points(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Target(NamedTuple):
+    """The prior inside a cut, by default the run's own; times the likelihood, or not."""
+
+    with_likelihood: bool = True
+    cut: str | None = None
+
+    def margins(self, points: Points) -> np.ndarray:
+        return points.margins[:, 0 if self.cut is None else 1 + CUTS.index(self.cut)]
+
+    def log_weights(self, points: Points) -> np.ndarray:
+        log_target = log_prior(points.positions) + (points.log_likelihood if self.with_likelihood else 0.0)
+        return np.where(self.margins(points) > 0, log_target - points.log_proposal, -np.inf)
+
+
+POSTERIOR, PASSING_PRIOR = Target(), Target(with_likelihood=False)
+
+
+@dataclass(frozen=True)
+class Task:
+    """Each step has a `key`, which names its record in the checkpoint and seeds its random numbers."""
+
+    likelihood: Likelihood
+    seed: int = 0
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    progress: Progress = field(default_factory=Progress)
+
+    @property
+    def size(self) -> int:
+        """The number of free parameters."""
+        return len(self.likelihood.model.parameters)
+
+    def random(self, key: str) -> np.random.Generator:
+        # Models in one comparison get independent numbers, so that their errors add in quadrature.
+        return np.random.default_rng([self.seed, zlib.crc32(f"{self.likelihood.model.name}/{key}".encode())])
+
+    def draw(self, key: str, proposal: Proposal, count: int) -> Points:
+        def compute() -> Points:
+            positions = proposal.draw(self.random(key), count)
+            return self.evaluate(positions, proposal.log_prob(positions))
+
+        return self.checkpoint.step(key, Points, compute)
+
+    def evaluate(self, positions: np.ndarray, log_proposal: Any = 0.0) -> Points:
+        estimate = self.estimate(positions)
+        cuts = [self.likelihood.cut, *map(self.likelihood.cut_named, CUTS)]
+        margins = np.stack([cut.margins(estimate).min(-1) for cut in cuts], axis=1)
+        margins[estimate.log_likelihood == -np.inf] = -np.inf
+        return Points(positions, np.broadcast_to(log_proposal, len(positions)), estimate.log_likelihood, margins)
+
+    def estimate(self, positions: np.ndarray) -> Estimate:
+        model = self.likelihood.model
+        params = model.prior.params_at(positions)
+        estimate = self.likelihood.evaluate(params)
+        if (broken := np.isnan(estimate.log_likelihood)).any():
+            where = ", ".join(f"{name}={values[broken][0]:.6g}" for name, values in params.items())
+            raise TiltjaxError(
+                f"Model {model.name!r} is NaN, infinite or negative on the data at {where}. Fix it there, or narrow "
+                "its priors."
+            )
+        return estimate
