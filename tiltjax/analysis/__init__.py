@@ -8,6 +8,7 @@ from tiltjax.analysis.derived import (
     channel_fractions,
     derived_numbers,
     draws_of,
+    names_of,
     negative_fraction,
     probability,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "leave_one_out",
     "likelihood_of",
     "merger_rate",
+    "names_of",
     "negative_fraction",
     "parameter_curves",
     "parameter_trends",

@@ -63,7 +63,7 @@ def audit(
     if looser is True:
         looser = refit(result, likelihood.with_settings(cuts="variance", max_variance=_looser_variance(estimate)), keep)
     widest_draws, widest = _looser_estimates(looser, likelihood, estimate) if looser else (own_draws, estimate)
-    cuts = {cut.name if cut.name in CUTS[1:] else cut.rule: cut for cut in _cuts(likelihood)}
+    cuts = _cuts(likelihood)
     passing = {name: cut.passes(widest) for name, cut in cuts.items()}
     table = pd.DataFrame(
         {
@@ -85,8 +85,9 @@ def audit(
     )
 
 
-def _cuts(likelihood: Likelihood) -> list[Cut]:
-    return list(dict.fromkeys([likelihood.cut, *map(likelihood.cut_named, CUTS)]))
+def _cuts(likelihood: Likelihood) -> dict[str, Cut]:
+    named = {name: likelihood.cut_named(name) for name in CUTS}
+    return named if likelihood.cut in named.values() else {"this run's": likelihood.cut} | named
 
 
 def _looser_variance(estimate: Estimate) -> float:

@@ -54,8 +54,9 @@ class Cells:
 
     def histogram(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each value is shared between the two nearest bins, which makes quasi-random points converge much faster."""
-        low, high, values = (np.log(x) if self.logarithmic else x for x in (self.low, self.high, values))
-        position = np.clip((values - low) * (BINS / (high - low)) - 0.5, 0, BINS - 1 - 1e-9)
+        scale = np.log if self.logarithmic else np.asarray
+        low, high = scale([self.low, self.high])
+        position = np.clip((scale(values) - low) * (BINS / (high - low)) - 0.5, 0, BINS - 1 - 1e-9)
         left = position.astype(np.intp)
         right_share = weights * (position - left)
         return self._spread(np.bincount(left, weights - right_share, BINS) + np.bincount(left + 1, right_share, BINS))

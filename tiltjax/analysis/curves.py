@@ -129,7 +129,7 @@ def merger_rate(source: Source, redshift: ArrayLike = REFERENCE_REDSHIFT) -> np.
         raise TiltjaxError("This result has no merger rate. Build the model's redshifts with tj.models.rate_history.")
     low, high = range_of("redshift", population.model)
     if not np.all((np.asarray(redshift) >= low) & (np.asarray(redshift) <= high)):
-        raise TiltjaxError(f"The model covers redshifts from {low:g} to {high:g}, so it has no rate at {redshift}.")
+        raise TiltjaxError(f"The model covers redshifts from {low:g} to {high:g}, so it has no rate at {redshift!s}.")
     z = np.maximum(np.asarray(redshift, float), _NEARLY_LOCAL)
     with jax.enable_x64():
         mergers = np.asarray(_mergers_per_redshift(population.model)(population.posterior, z))

@@ -1,6 +1,6 @@
 """The numbers that papers quote, for posterior and prior, with their Monte Carlo errors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -44,7 +44,8 @@ def negative_fraction(source: Source, quantity: str, prior: bool = False) -> np.
 def branching_ratios(source: Source, prior: bool = False) -> dict[str, np.ndarray]:
     """Every free mixture weight and, under a name like "1 - xi_beta - xi_spin", what each mixture's base gets."""
     population = as_population(source)
-    draws, ratios = population.draws(prior), {}
+    draws = population.draws(prior)
+    ratios: dict[str, np.ndarray] = {}
     for mixture in mixtures(population.model):
         ratios |= {name: draws[name] for name in mixture.weights if name in population.model.parameters}
         ratios[" - ".join(["1", *mixture.weights])] = mixture.shares(draws)[0]
@@ -104,24 +105,30 @@ def _recipes(population: Population, prior: bool) -> dict[str, Callable[[], np.n
     return recipes
 
 
-def derived_numbers(source: Source, where: Condition | None = None, prior: bool = True) -> pd.DataFrame:
+def derived_numbers(
+    source: Source, where: Condition | None = None, prior: bool = True, names: Sequence[str] | None = None
+) -> pd.DataFrame:
     """Quantiles of every parameter and derived number, for the draws that meet `where`, as in "sigma_spin < 0.5".
 
     Rows are (name, "posterior" or "prior"). Each of `mean`, `q01`, `q05`, `median`, `q95` and `q99` has its Monte
     Carlo error in a column that ends in `_error`. Rows such as "P(cos_tilt_min < 0)" have only a mean.
+    `names` chooses some of `names_of(source)`.
     """
     population = as_population(source) if where is None else as_population(source).given_that(where)
     kinds = {"posterior": False} | ({"prior": True} if prior else {})
-    names = {kind: names_of(population, is_prior) for kind, is_prior in kinds.items()}
+    for is_prior in kinds.values() if names is None else ():
+        population.marginals(["cos_tilt_1", "chi_eff"], prior=is_prior)
+    chosen = names_of(population) if names is None else names
+    with_prior = names_of(population, prior=True) if prior else []
     rows = {
         (name, kind): describe(draws_of(population, name, is_prior))
-        for name in names["posterior"]
+        for name in chosen
         for kind, is_prior in kinds.items()
-        if name in names[kind]
+        if name in with_prior or not is_prior
     }
-    for name in population.model.parameters:
-        for kind, is_prior in kinds.items() if name.startswith("cos_tilt_min") else ():
-            rows[f"P({name} < 0)", kind] = _mean(population.draws(is_prior)[name] < 0)
+    for name in (name for name in chosen if name.startswith("cos_tilt_min")):
+        for kind, is_prior in kinds.items():
+            rows[f"P({name} < 0)", kind] = _mean(draws_of(population, name, is_prior) < 0)
     index = pd.MultiIndex.from_tuples(rows, names=["name", "distribution"])
     return pd.DataFrame(list(rows.values()), index)
 

@@ -1,8 +1,8 @@
 """The distribution of any quantity in one population, for one value of the hyperparameters.
 
 A column's distribution comes from quadrature of its own factor, averaged over what that factor is conditional on.
-What mixes factors, such as chi_eff, comes from weighted quasi-random binaries. The same points serve every value of
-the hyperparameters, so that their small errors do not widen a credible band.
+What mixes factors, such as chi_eff, comes from weighted quasi-random binaries. Successive draws of the
+hyperparameters use other scramblings of those points, so that their errors of a few per cent in a bin average out.
 """
 
 from collections.abc import Mapping
@@ -15,15 +15,24 @@ from scipy.stats import qmc
 from tiltjax.analysis.cells import Cells, with_bounds_extrapolated
 from tiltjax.analysis.components import Component, Leaf
 from tiltjax.analysis.quantities import columns_of, value_of
-from tiltjax.columns import COLUMNS
+from tiltjax.columns import COLUMNS, SPIN_COLUMNS
 from tiltjax.models.factors import Factor, ZeroSpin
 from tiltjax.models.terms import Columns, evaluate
 
+# For each column, quasi-random numbers, sorted for faster interpolation, and the ranks that unsort them.
+Points = Mapping[str, tuple[np.ndarray, np.ndarray]]
+
+SCRAMBLINGS = 16
 _BINARIES = 8192
 _ROWS = 64
-_ROW_UNITS = (np.arange(_ROWS) + 0.5) / _ROWS
+# Midpoints of [0, 1] in the order of the golden ratio, which no other order resembles.
+_SHUFFLED_UNITS = (np.argsort(np.argsort(np.arange(_ROWS) * 0.6180339887 % 1)) + 0.5) / _ROWS
 _EVEN_SHARE = 0.25
+_SPINS = set(SPIN_COLUMNS)
+# The first dimensions of a Sobol sequence are the most even.
+_BY_IMPORTANCE = ("cos_tilt_1", "a_1", "cos_tilt_2", "a_2", "mass_ratio", "mass_1", "redshift")
 _MOST_ADAPTATIONS = 4
+_FEWEST_EFFECTIVE = 200
 
 
 @dataclass(frozen=True)
@@ -33,13 +42,29 @@ class _Binaries:
     columns: dict[str, np.ndarray]
     weights: np.ndarray
 
-    def representatives(self, names: tuple[str, ...]) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """The middle row of each of a few strata in the first column, and the strata's weights."""
-        order = np.argsort(self.columns[names[0]])
+    @property
+    def effective(self) -> float:
+        return float(self.weights.sum() ** 2 / max(np.sum(self.weights**2), 1e-300))
+
+    def equalised(self, points: Points) -> "_Binaries":
+        """Resampled to equal weights, and arranged so that the mass ratios are quasi-random again."""
+        column = "mass_ratio" if "mass_ratio" in self.columns else next(iter(self.columns))
+        order, (ascending, ranks) = np.argsort(self.columns[column]), points[column]
         cdf = np.cumsum(self.weights[order])
-        strata = self.weights[order].reshape(_ROWS, -1).sum(axis=1)
-        rows = order[np.minimum(np.searchsorted(cdf, np.cumsum(strata) - strata / 2), _BINARIES - 1)]
-        return {name: self.columns[name][rows] for name in names}, strata
+        rows = order[np.searchsorted(cdf, ascending * cdf[-1])][ranks]
+        return _Binaries(
+            {name: values[rows] for name, values in self.columns.items()}, np.full(_BINARIES, cdf[-1] / _BINARIES)
+        )
+
+    def representatives(self, names: tuple[str, ...]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """One row of each of a few strata in the first column, evenly spread in the last, and the strata's weights."""
+        strata = np.argsort(self.columns[names[0]]).reshape(_ROWS, -1)
+        if len(names) > 1:
+            strata = np.take_along_axis(strata, np.argsort(self.columns[names[-1]][strata]), axis=1)
+        cdf = np.cumsum(self.weights[strata], axis=1)
+        depth = cdf[:, -1:] * (_SHUFFLED_UNITS[:, None] if len(names) > 1 else 0.5)
+        rows = strata[np.arange(_ROWS), np.argmax(cdf >= depth, axis=1)]
+        return {name: self.columns[name][rows] for name in names}, cdf[:, -1]
 
 
 def has_quadrature(component: Component, quantity: str, given: Mapping[str, float]) -> bool:
@@ -53,7 +78,10 @@ def has_quadrature(component: Component, quantity: str, given: Mapping[str, floa
 class Integrator:
     """Distributions at one value of all parameters, conditional on the columns in `given`. Needs x64 on."""
 
-    def __init__(self, params: Mapping[str, float], cells: Mapping[str, Cells], given: Mapping[str, float]) -> None:
+    def __init__(
+        self, params: Mapping[str, float], cells: Mapping[str, Cells], given: Mapping[str, float], draw: int
+    ) -> None:
+        self._points = _sobol(draw % SCRAMBLINGS)
         self._params, self._cells, self._given = params, cells, given
         self._binaries: dict[tuple[Leaf, ...], _Binaries] = {(): _Binaries({}, np.ones(_BINARIES))}
         self._tables: dict[tuple[Factor, str, tuple[Leaf, ...]], np.ndarray] = {}
@@ -61,6 +89,11 @@ class Integrator:
     def density_of_given(self, component: Component) -> float:
         """The density of the given values among the binaries of this component; 1 if nothing is given."""
         return self._draw(component.ancestry(self._given)).weights.mean() if self._given else 1.0
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether a few of the binaries drawn so far carry most of the weight."""
+        return any(0 < binaries.effective < _FEWEST_EFFECTIVE for binaries in self._binaries.values())
 
     def probabilities(self, component: Component, quantity: str) -> np.ndarray:
         """Of each of the quantity's cells, among the binaries of this component."""
@@ -79,9 +112,7 @@ class Integrator:
             )
             for partner in set(factor.over) - {column}:
                 cells = self._cells[partner]
-                # The golden ratio decouples these rows from the order of those that are given.
-                units = _ROW_UNITS[np.argsort(np.arange(_ROWS) * 0.6180339887 % 1)]
-                others[partner], index = cells.invert(cells.even, units)
+                others[partner], index = cells.invert(cells.even, np.roll(_SHUFFLED_UNITS, _ROWS // 3))
                 row_weights = row_weights * (cells.widths / cells.even)[index]
             integrals = self._cell_integrals(factor, column, others)
             self._tables[key] = _normalised(row_weights @ with_bounds_extrapolated(integrals))
@@ -89,7 +120,7 @@ class Integrator:
 
     def _cell_integrals(self, factor: Factor, column: str, others: Columns) -> np.ndarray:
         """The integral over each cell of `column`, for each row of the factor's other columns: shape (row, cell)."""
-        nodes, weights = self._cells[column].nodes(2 if others else 9)
+        nodes, weights = self._cells[column].nodes(_nodes_per_cell(column, bool(others)))
         rows = {name: np.repeat(values, nodes.size) for name, values in others.items()}
         density = self._density(factor, rows | {column: np.tile(nodes.ravel(), _ROWS if others else 1)})
         return np.einsum("rcn,cn->rc", density.reshape(-1, *nodes.shape), weights)
@@ -102,6 +133,9 @@ class Integrator:
     def _draw(self, leaves: tuple[Leaf, ...]) -> _Binaries:
         if leaves not in self._binaries:
             earlier, leaf = self._draw(leaves[:-1]), leaves[-1]
+            if earlier.columns and _SPINS & set(leaf.over) and not _SPINS & set(earlier.columns):
+                # Uneven weights from the masses would spoil the even spread of the spins.
+                earlier = earlier.equalised(self._points)
             if isinstance(leaf, ZeroSpin):
                 zeros = dict.fromkeys(leaf.over, np.zeros(_BINARIES))
                 possible = not set(leaf.over) & set(self._given)
@@ -119,7 +153,7 @@ class Integrator:
         if column == "mass_1" or factor.given:
             # Rare heavy holes, and rare values of what the factor is given, need their share of points too.
             proposal = (1 - _EVEN_SHARE) * table + _EVEN_SHARE * cells.even
-        values, index = _invert(cells, proposal, column)
+        values, index = self._invert(column, proposal)
         columns = earlier.columns | {column: values}
         target = self._density(factor, columns) * cells.widths[index] if factor.given else table[index]
         return _Binaries(columns, earlier.weights * target / np.maximum(proposal[index], 1e-300))
@@ -131,13 +165,23 @@ class Integrator:
         for _ in range(_MOST_ADAPTATIONS):
             columns, weights = earlier.columns | held, np.ones(_BINARIES)
             for name, proposal in proposals.items():
-                columns[name], index = _invert(self._cells[name], proposal, name)
+                columns[name], index = self._invert(name, proposal)
                 weights = weights * self._cells[name].widths[index] / proposal[index]
             weights = earlier.weights * weights * self._density(factor, columns)
-            if not proposals or weights.sum() ** 2 >= np.sum(weights**2) * _BINARIES / 5:
+            if not proposals or _Binaries(columns, weights).effective >= _BINARIES / 5:
                 break
             proposals = {name: _adapted(self._cells[name], columns[name], weights) for name in proposals}
         return _Binaries(columns, weights)
+
+    def _invert(self, column: str, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ascending, ranks = self._points[column]
+        values, index = self._cells[column].invert(probabilities, ascending)
+        return values[ranks], index[ranks]
+
+
+def _nodes_per_cell(column: str, many_rows: bool) -> int:
+    """Many rows average the error away. The mass ratio, which every chi_eff needs, does not diverge at its bounds."""
+    return 9 if not many_rows else 1 if column == "mass_ratio" else 2
 
 
 def _adapted(cells: Cells, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -147,17 +191,10 @@ def _adapted(cells: Cells, values: np.ndarray, weights: np.ndarray) -> np.ndarra
     return 0.9 * fitted + 0.1 * cells.even
 
 
-def _invert(cells: Cells, probabilities: np.ndarray, column: str) -> tuple[np.ndarray, np.ndarray]:
-    ascending, ranks = _units()[column]
-    values, index = cells.invert(probabilities, ascending)
-    return values[ranks], index[ranks]
-
-
 @cache
-def _units() -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Sobol points for each column, sorted for faster interpolation, and the ranks that unsort them."""
-    points = qmc.Sobol(len(COLUMNS), seed=0).random(_BINARIES).T
-    return {name: (np.sort(row), np.argsort(np.argsort(row))) for name, row in zip(COLUMNS, points, strict=True)}
+def _sobol(scramble: int) -> Points:
+    points = qmc.Sobol(len(COLUMNS), seed=scramble).random(_BINARIES).T
+    return {name: (np.sort(row), np.argsort(np.argsort(row))) for name, row in zip(_BY_IMPORTANCE, points, strict=True)}
 
 
 def _normalised(masses: np.ndarray) -> np.ndarray:

@@ -19,13 +19,15 @@ from tiltjax.models import Model
 class Marginal:
     """`probabilities` has the shape (draw, cell). With `zero_spin`, the share that has no spin, a row sums to 1.
 
-    `bin_edges` is the finest even binning at which the distribution is smooth.
+    `bin_edges` is the finest even binning at which the distribution is smooth. `rough` is the share of draws whose
+    density was too sharp for the quasi-random binaries.
     """
 
     edges: np.ndarray
     probabilities: np.ndarray
     zero_spin: np.ndarray
     bin_edges: np.ndarray
+    rough: float
 
     def binned(self, edges: Sequence[float] | np.ndarray) -> np.ndarray:
         """The probability between consecutive `edges`, of shape (draw, bin)."""
@@ -42,9 +44,10 @@ def marginals(
     cells = {name: cells_of(name, model) for name in (*model.over, *quantities)}
     probabilities = {name: np.zeros((count, len(cells[name].widths))) for name in quantities}
     zero_spin, totals = {name: np.zeros(count) for name in quantities}, np.zeros(count)
+    rough = 0
     with jax.enable_x64():
         for draw in range(count):
-            integrator = Integrator({name: values[draw] for name, values in params.items()}, cells, given)
+            integrator = Integrator({name: values[draw] for name, values in params.items()}, cells, given, draw)
             for part in parts:
                 weight = part.share[draw] * integrator.density_of_given(part)
                 totals[draw] += weight
@@ -53,6 +56,7 @@ def marginals(
                         zero_spin[name][draw] += weight
                     elif weight > 0:
                         probabilities[name][draw] += weight * integrator.probabilities(part, name)
+            rough += integrator.is_rough
     totals[totals <= 0] = np.nan
     return {
         name: Marginal(
@@ -60,9 +64,15 @@ def marginals(
             probabilities[name] / totals[:, None],
             zero_spin[name] / totals,
             cells[name].bin_edges[:: _coarsening(parts, name, given)],
+            rough / count,
         )
         for name in quantities
     }
+
+
+def is_quick(model: Model, column: str) -> bool:
+    """Whether the column is independent of all others within each sub-population, so that one sum integrates it."""
+    return all((*factor.over, *factor.given) == (column,) for factor in model.factors if column in factor.over)
 
 
 def _has_no_spin(component: Component, quantity: str) -> bool:

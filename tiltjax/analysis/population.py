@@ -1,17 +1,23 @@
 """A result's posterior and prior, pushed through its model."""
 
+import warnings
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy.special import ndtri
+from scipy.stats import qmc
 
 from tiltjax.analysis.conditions import Condition, Draws, holds
+from tiltjax.analysis.integration import SCRAMBLINGS
 from tiltjax.analysis.marginals import Marginal, marginals
 from tiltjax.errors import TiltjaxError
+from tiltjax.models import Model
 from tiltjax.results import Result
 from tiltjax.results.result import evenly_spaced
 
 _PRIOR_SAMPLE = 4096
+_ROUGH_SHARE = 0.05
 
 
 class Population:
@@ -36,9 +42,9 @@ class Population:
 
     @cached_property
     def prior(self) -> dict[str, np.ndarray]:
-        """Many draws of the prior. It has no `rate`, whose prior is improper."""
+        """Many quasi-random draws of the prior. It has no `rate`, whose prior is improper."""
         count = max(_PRIOR_SAMPLE, self._prior_draws) * (1 if self.where is None else 8)
-        return self._restricted(self.model.prior.sample(count, self._seed), "prior")
+        return self._restricted(_prior_draws(self.model, count, self._seed), "prior")
 
     @cached_property
     def truth(self) -> "Population | None":
@@ -46,7 +52,7 @@ class Population:
         truth, config = self.result.attrs.get("truth") or {}, self.result.attrs.get("config", {})
         if set(truth) != set(self.posterior) or "model" in (config.get("simulate") or {}):
             return None
-        return Population(Result({name: [value, value] for name, value in truth.items()}, {}, {}, self.model))
+        return Population(Result({name: [value] * SCRAMBLINGS for name, value in truth.items()}, {}, {}, self.model))
 
     def given_that(self, condition: Condition) -> "Population":
         """The same population, restricted to the draws that also meet `condition`."""
@@ -76,7 +82,20 @@ class Population:
         if missing := [name for name, key in keys.items() if key not in self._marginals]:
             for name, marginal in marginals(self.model, self.thinned(prior), missing, given).items():
                 self._marginals[keys[name]] = marginal
+            if not prior and marginal.rough > _ROUGH_SHARE and self.caveat:
+                warnings.warn(self.caveat, stacklevel=2)
         return {name: self._marginals[key] for name, key in keys.items()}
+
+    @property
+    def caveat(self) -> str | None:
+        """What to know about the posterior's distributions that have been integrated so far."""
+        rough = max((found.rough for (_, prior, _), found in self._marginals.items() if not prior), default=0)
+        if rough <= _ROUGH_SHARE:
+            return None
+        return (
+            f"In up to {rough:.0%} of the draws, a joint density of {self.result.name!r} is too sharp to integrate "
+            "well. Its curves, and the fractions taken from them, are rough."
+        )
 
     def _restricted(self, draws: Draws, kind: str) -> dict[str, np.ndarray]:
         if self.where is None:
@@ -85,6 +104,13 @@ class Population:
         if met.sum() < 2:
             raise TiltjaxError(f"{met.sum()} of {met.size} {kind} draws meet the condition {self.where!r}: too few.")
         return {name: values[met] for name, values in draws.items()}
+
+
+@lru_cache(maxsize=8)
+def _prior_draws(model: Model, count: int, seed: int) -> dict[str, np.ndarray]:
+    """Sobol points, of which even the first hundred cover the prior evenly."""
+    unit = qmc.Sobol(len(model.parameters), seed=seed).random_base2((count - 1).bit_length())
+    return model.prior.params_at(ndtri(unit))
 
 
 Source = Result | Population

@@ -44,9 +44,9 @@ def parameter_trends(source: Source) -> dict[str, Curves]:
         elif factor.built_in and "mu_chi_eff" in _varying(factor):
             quantity = factor.given[-1]
             x = np.linspace(*range_of(quantity, population.model), 50)
-            position = x - 1 if quantity == "mass_ratio" else x
+            offset = x - 1 if quantity == "mass_ratio" else x
             for name, shape in (("mu_chi_eff", _line), ("sigma_chi_eff", _exponential)):
-                trends[name] = parameter_curves(population, partial(shape, name, position), name, quantity, x)
+                trends[name] = parameter_curves(population, partial(shape, name, offset), name, quantity, x)
     return trends
 
 

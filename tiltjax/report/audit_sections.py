@@ -53,7 +53,9 @@ def _audit(page: Page, audited: Audit, looser: bool) -> None:
         page.table(audited.cuts, f"What each cut keeps of {draws}.")
         intervals = audited.intervals
         places = (intervals["high"] - intervals["low"]).xs("all draws", level="cut").map(decimals)
-        text = intervals.apply(lambda row: interval_text(*row, places[row.name[0]]), axis=1)
+        text = intervals.apply(
+            lambda row: interval_text(row["median"], row["low"], row["high"], places[row.name[0]]), axis=1
+        )
         moving = ["all draws", *audited.cuts.index[audited.cuts["share"] < 1]]
         page.table(
             text.unstack("cut").loc[places.index, moving],

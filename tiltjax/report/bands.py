@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
+from matplotlib.ticker import NullLocator
 
 from tiltjax.analysis.curves import Curves
 from tiltjax.analysis.quantities import MASSES
@@ -34,11 +34,12 @@ def draw_curves(
     draws: int = 0,
     truth: Curves | None = None,
     colouring: Colouring | None = None,
-) -> dict[str, Artist]:
+) -> style.Legend:
     """One set of curves in full, or several as means with bands (only means if many). Returns the legend's entries."""
     first = next(iter(curves.values()))
+    rows = evenly_spaced(len(first.draws), draws if len(curves) == 1 else 0)
     if len(curves) == 1:
-        entries = _draw_one(axes, first, draws, colouring)
+        entries = _draw_one(axes, first, rows, colouring)
     else:
         entries = {}
         for index, (label, each) in enumerate(curves.items()):
@@ -48,27 +49,26 @@ def draw_curves(
             (entries[label],) = axes.plot(each.x, each.mean, **line)
     if truth is not None:
         (entries["Truth"],) = axes.plot(truth.x, truth.mean, **style.TRUTH)
-    _frame(axes, [*curves.values(), *([truth] if truth else [])])
+    _frame(axes, [*curves.values(), *([truth] if truth else [])], first.draws[rows])
     _draw_spikes(axes, list(curves.values()))
     return entries
 
 
-def _draw_one(axes: Axes, curves: Curves, draws: int, colouring: Colouring | None) -> dict[str, Artist]:
+def _draw_one(axes: Axes, curves: Curves, rows: np.ndarray, colouring: Colouring | None) -> style.Legend:
     colour = style.COLOURS[0]
-    entries: dict[str, Artist] = {
+    entries: style.Legend = {
         "90% band": axes.fill_between(curves.x, *curves.band(), color=colour, alpha=0.25, linewidth=0),
         "Median": axes.plot(curves.x, curves.median, color=colour, linewidth=2, zorder=3)[0],
         "Mean": axes.plot(curves.x, curves.mean, color=style.COLOURS[1], linestyle="-.", linewidth=1.2, zorder=3)[0],
     }
-    if draws:
-        rows = evenly_spaced(len(curves.draws), draws)
+    if rows.size:
         segments = [np.column_stack([curves.x, curve]) for curve in curves.draws[rows]]
         if colouring is None:
             lines = LineCollection(segments, color="black", alpha=0.18, linewidth=0.5)
         else:
             lines = LineCollection(segments, array=colouring.values[rows], alpha=0.6, linewidth=0.7)
-            axes.figure.colorbar(mpl.cm.ScalarMappable(lines.norm), ax=axes, label=colouring.label)
             lines.autoscale()
+            axes.figure.colorbar(ScalarMappable(lines.norm), ax=axes, label=colouring.label)
         axes.add_collection(lines, autolim=False)
         entries["Single draws"] = style.key(color="black", alpha=0.4, linewidth=0.6)
     if curves.prior_draws is not None:
@@ -76,13 +76,16 @@ def _draw_one(axes: Axes, curves: Curves, draws: int, colouring: Colouring | Non
     return entries
 
 
-def _frame(axes: Axes, curves: list[Curves]) -> None:
+def _frame(axes: Axes, curves: list[Curves], singles: np.ndarray) -> None:
     """Labels, and limits that fit the posterior's band. A density that diverges at a bound does not set them."""
     first = curves[0]
     axes.set(xlabel=quantity_label(first.quantity), ylabel=curve_label(first))
     ends = np.concatenate([each.x if each.edges is None else each.edges for each in curves])
     axes.set_xlim(ends.min(), ends.max())
     if first.kind not in ("density", "rate"):
+        bands = np.concatenate([each.band().ravel() for each in curves])
+        room = 2 * np.ptp(bands) or 1.0
+        axes.set_ylim(*np.clip(axes.get_ylim(), bands.min() - room, bands.max() + room))
         return
     highs = [np.maximum(each.band()[1], each.mean) if len(curves) <= _MOST_BANDS else each.mean for each in curves]
     top = max(min(high.max(), 1.5 * high[2:-2].max()) for high in highs) or 1.0
@@ -91,16 +94,12 @@ def _frame(axes: Axes, curves: list[Curves]) -> None:
     elif (first.quantity, first.kind) == ("redshift", "rate"):
         axes.set(yscale="log", ylim=(max(min(each.band()[0].min() for each in curves), top * 1e-6) / 1.5, 1.5 * top))
     else:
-        axes.set_ylim(0, 1.2 * top)
-    if axes.get_yscale() == "log":
-        axes.yaxis.set_minor_locator(
-            mpl.ticker.NullLocator() if _spans_decades(axes) else mpl.ticker.LogLocator(subs="auto")
-        )
-
-
-def _spans_decades(axes: Axes) -> bool:
+        # Single draws and the prior's band fit too, unless they would dwarf the posterior.
+        drawn = [*(line.get_ydata() for line in axes.lines), *singles]
+        axes.set_ylim(0, 1.05 * np.clip(max(np.nanmax(values, initial=0) for values in drawn), top, 3 * top))
     low, high = axes.get_ylim()
-    return high / low > 100
+    if high > 100 * low > 0:
+        axes.yaxis.set_minor_locator(NullLocator())
 
 
 def _draw_spikes(axes: Axes, curves: list[Curves]) -> None:

@@ -69,7 +69,8 @@ def plot_predictive_check(catalogs: Catalogs, quantities: Sequence[str] | None =
     """Cumulative distributions of the observed catalog, and of catalogs that the population predicts, as 90% bands."""
     chosen = list(quantities or (name for name in CHECKED if name in catalogs.checkable()))
     figure, all_axes = style.panels(len(chosen), size=(3.5, 2.5))
-    shares, entries = np.arange(1, len(catalogs.events) + 1) / len(catalogs.events), {}
+    shares = np.arange(1, len(catalogs.events) + 1) / len(catalogs.events)
+    entries: style.Legend = {}
     for axes, name in zip(all_axes, chosen, strict=True):
         observed, predicted = catalogs.sorted(name)
         for label, values, colour in (("Predicted", predicted, _ORANGE), ("Observed", observed, _BLUE)):
@@ -78,7 +79,7 @@ def plot_predictive_check(catalogs: Catalogs, quantities: Sequence[str] | None =
             axes.plot(median, shares, color=colour, linewidth=1, linestyle="--" if label == "Predicted" else "-")
             entries[f"{label}, 90%"] = Patch(color=colour, alpha=0.45, linewidth=0)
         axes.set(xlabel=quantity_label(name), ylabel="Cumulative share", ylim=(0, 1))
-    style.add_legend(figure, entries)  # type: ignore[arg-type]
+    style.add_legend(figure, entries)
     return figure
 
 
@@ -91,7 +92,7 @@ def plot_informed(catalogs: Catalogs, events: Events, quantity: str = "chi_eff")
     order = np.argsort(original[:, 0])
     reweighted = np.array([informed[name][quantity].quantile(LEVELS) for name in catalogs.events])
     figure, (axes,) = style.panels(size=(10.4, 3.9))
-    entries = {}
+    entries: style.Legend = {}
     for label, ends, offset, colour in (
         ("As sampled", original, -0.17, _ORANGE),
         ("Population-informed", reweighted, 0.17, _BLUE),
@@ -104,7 +105,7 @@ def plot_informed(catalogs: Catalogs, events: Events, quantity: str = "chi_eff")
     axes.set(
         xlabel="Event" if named else "Events, by their median", ylabel=quantity_label(quantity), xlim=(-1, len(order))
     )
-    style.add_legend(figure, entries)  # type: ignore[arg-type]
+    style.add_legend(figure, entries)
     return figure
 
 
@@ -118,13 +119,13 @@ def plot_bayes_factors(comparison: pd.DataFrame) -> Figure:
     axes.errorbar(
         table["ln_bayes_factor"], rows, xerr=table["ln_bayes_factor_error"].fillna(0), fmt="none", color=_BLUE
     )
-    entries = {"Over the whole prior": axes.plot(table["ln_bayes_factor"], rows, "o", color=_BLUE)[0]}
+    entries: style.Legend = {"Over the whole prior": axes.plot(table["ln_bayes_factor"], rows, "o", color=_BLUE)[0]}
     if "ln_bayes_factor_renormalised" in table:
         (entries["Prior renormalised to the cut"],) = axes.plot(
             table["ln_bayes_factor_renormalised"], rows, "D", color=_ORANGE, markersize=5, fillstyle="none"
         )
     axes.set_xlabel("ln Bayes factor")
-    style.add_legend(figure, entries)  # type: ignore[arg-type]
+    style.add_legend(figure, entries)
     return figure
 
 

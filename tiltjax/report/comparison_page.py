@@ -27,9 +27,9 @@ _MOST_OVERLAID = 4
 
 def load_comparison(folder: str | os.PathLike[str], models: Mapping[str, Model] | None = None) -> dict[str, Result]:
     """The results of a comparison by model, in its table's order. `models` holds those that are not presets."""
+    listed = _read_table(Path(folder))["model"]
     results = {result.name: result for result in map(load_result, sorted(Path(folder).glob(f"*/{RESULT_FILE}")))}
     names = {csv_text(name): name for name in results} | {name: name for name in results}
-    listed = _read_table(Path(folder))["model"]
     if lacking := [name for name in listed if name not in names]:
         raise TiltjaxError(
             f"{Path(folder) / COMPARISON_FILE} lists {lacking[0]!r}, but no folder beside it has its result."
@@ -88,7 +88,7 @@ def _read_table(folder: Path) -> pd.DataFrame:
     if not path.is_file():
         raise TiltjaxError(f"There is no {path}. `tiltjax compare` writes one.")
     try:
-        table = pd.read_csv(path, converters={"model": str})
+        table = pd.read_csv(path, dtype={"model": str}, keep_default_na=False, na_values=["", "nan"])
         table[_NUMBERS] = table[_NUMBERS].astype(float)
         if table.empty or table["model"].duplicated().any():
             raise ValueError("it must list each model once")

@@ -1,6 +1,7 @@
 """Corner plots. Each function returns its figure."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 import corner
 import numpy as np
@@ -33,23 +34,26 @@ def plot_corner(sources: Sources, names: Sequence[str] | None = None, *, prior: 
     edges = {name: common_edges(*draws[name]) for name in chosen}
     side = 1.45 * len(chosen) + 1.3
     figure = style.blank(side, side, layout=None)
-    grid = figure.subplots(len(chosen), len(chosen))
+    cells = figure.add_gridspec(len(chosen), len(chosen))
+    grid = {
+        (row, column): figure.add_subplot(cells[row, column]) for row in range(len(chosen)) for column in range(row + 1)
+    }
     for index, (label, population) in enumerate(populations.items()):
-        if lacking := [name for name in chosen if label not in draws[name][0]]:
+        if lacking := [name for name in chosen if not draws[name][0][label].size]:
             raise TiltjaxError(f"{label} has no {lacking[0]}. Name only parameters that all results have.")
         columns = [draws[name][0][label] for name in chosen]
         if len({len(column) for column in columns}) > 1:
             columns = [column if len(column) == len(population.rows) else column[population.rows] for column in columns]
-        for row, column in zip(*np.tril_indices(len(chosen), -1), strict=True):
+        for column, row in combinations(range(len(chosen)), 2):
             ranges = [edges[chosen[column]][[0, -1]], edges[chosen[row]][[0, -1]]]
             _regions(grid[row, column], columns[column], columns[row], ranges, style.line_style(index)["color"])
-    entries = {}
+    entries: style.Legend = {}
     for row, name in enumerate(chosen):
         entries |= draw_histograms(grid[row, row], *draws[name], edges[name]) | mark_truth(
             grid[row, row], first.result, name
         )
     _arrange_corner(figure, grid, chosen, first.result.attrs.get("truth") or {})
-    figure.legend(entries.values(), [f" {label}" for label in entries], loc="upper right")
+    style.place_legend(figure, entries, loc="upper right")
     return figure
 
 
@@ -60,8 +64,8 @@ def plot_branching_ratios(sources: Sources) -> Figure:
     if not ratios:
         raise TiltjaxError("This model has no mixture with a free weight, so it has no branching ratios.")
     # With a single weight, the base's share is its mirror image and a joint plot would be a line.
-    joint = any(name.count(" - ") > 1 for name in ratios)
-    return plot_corner(sources, ratios) if joint else plot_marginals(sources, ratios)
+    unmirrored = [name for name in ratios if name.count(" - ") != 1]
+    return plot_corner(sources, unmirrored) if len(unmirrored) > 1 else plot_marginals(sources, ratios)
 
 
 def spin_parameters(source: Source) -> list[str]:
@@ -90,20 +94,19 @@ def _regions(axes: Axes, x: np.ndarray, y: np.ndarray, ranges: list[np.ndarray],
     )
 
 
-def _arrange_corner(figure: Figure, grid: np.ndarray, names: list[str], truth: Mapping[str, float]) -> None:
+def _arrange_corner(
+    figure: Figure, grid: Mapping[tuple[int, int], Axes], names: list[str], truth: Mapping[str, float]
+) -> None:
     last, side = len(names) - 1, figure.get_size_inches()[0]
-    for (row, column), axes in np.ndenumerate(grid):
-        if column > row:
-            axes.remove()
-            continue
+    for (row, column), axes in grid.items():
         axes.set_xlim(grid[column, column].get_xlim())
-        axes.xaxis.set_major_locator(MaxNLocator(3, prune="lower" if column else None))
+        axes.xaxis.set_major_locator(MaxNLocator(4, prune="lower" if column else None, steps=[1, 2, 5, 10]))
         if row == column:
             axes.set_yticks([])
             axes.spines["left"].set_visible(False)
         else:
             axes.set_ylim(grid[row, row].get_xlim())
-            axes.yaxis.set_major_locator(MaxNLocator(3))
+            axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
             if names[row] in truth and names[column] in truth:
                 axes.plot(truth[names[column]], truth[names[row]], "k+", markersize=9)
         axes.tick_params(labelbottom=row == last, labelleft=column == 0)

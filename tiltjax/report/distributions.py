@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from tiltjax.analysis.curves import REFERENCE_REDSHIFT, Curves, differential_rate, has_rate, predictive
@@ -41,7 +40,7 @@ def plot_distributions(
     figure, all_axes = style.panels(len(names), columns)
     for population in populations.values():
         population.marginals(names)
-    entries = {}
+    entries: style.Legend = {}
     for axes, name in zip(all_axes, names, strict=True):
         entries |= _draw(axes, populations, name, redshift if rate else None, draws, prior, colour_by)
     style.add_legend(figure, entries)
@@ -54,7 +53,7 @@ def plot_tilts(sources: Sources, *, draws: int = SINGLE_DRAWS, colour_by: str | 
     populations = by_label(sources)
     redshifts = [None, REFERENCE_REDSHIFT] if all(map(has_rate, populations.values())) else [None]
     figure, all_axes = style.panels(len(redshifts), size=(5.2, 3.5))
-    entries = {}
+    entries: style.Legend = {}
     for axes, redshift in zip(all_axes, redshifts, strict=True):
         entries |= _draw(axes, populations, "cos_tilt_1", redshift, draws, True, colour_by)
     style.add_legend(figure, entries)
@@ -66,7 +65,7 @@ def plot_each(sources: Sources, quantity: str = "cos_tilt_1", columns: int = 3) 
     """A panel for each result, on one scale."""
     populations = by_label(sources)
     figure, all_axes = style.panels(len(populations), columns, (3.5, 2.5))
-    entries = {}
+    entries: style.Legend = {}
     for axes, (label, population) in zip(all_axes, populations.items(), strict=True):
         entries |= _draw(axes, {label: population}, quantity, None, 0, False, None)
         axes.set_title(label, wrap=True)
@@ -103,7 +102,7 @@ def plot_conditional(
         marginal = population.marginal(column)
         cdf = np.cumsum(np.nanmean(marginal.probabilities, axis=0))
         points = np.interp(np.array([0.05, 0.5, 0.95]) * cdf[-1], cdf, marginal.edges[1:])
-        values = [float(f"{point:.2g}") for point in points]
+        values = np.clip([float(f"{point:.2g}") for point in points], *marginal.edges[[0, -1]]).tolist()
     figure, (axes,) = style.panels()
     given = {value_label(column, value): predictive(population, quantity, {column: value}, False) for value in values}
     entries = draw_curves(axes, given)
@@ -128,7 +127,7 @@ def plot_trends(source: Source, names: str | Sequence[str] | None = None, refere
     if strays := [name for name in chosen if name not in trends]:
         raise unknown_name("correlated parameter", strays[0], trends)
     figure, all_axes = style.panels(len(chosen), size=(5.2, 3.5))
-    entries = {}
+    entries: style.Legend = {}
     for axes, name in zip(all_axes, chosen, strict=True):
         entries |= draw_curves(axes, {name: trends[name]}, SINGLE_DRAWS)
         for end in np.quantile(draws_of(reference, name), (0.05, 0.95)) if reference else ():
@@ -149,7 +148,7 @@ def _draw(
     draws: int,
     prior: bool,
     colour_by: str | None,
-) -> dict[str, Artist]:
+) -> style.Legend:
     """Densities, or with a redshift the rates there."""
 
     def curves(population: Population, prior: bool) -> Curves:

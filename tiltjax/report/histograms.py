@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from tiltjax.analysis.derived import branching_ratios, draws_of, names_of
@@ -17,7 +16,7 @@ Draws = Mapping[str, np.ndarray]
 
 
 def named_draws(populations: Mapping[str, Population], name: str, prior: bool) -> tuple[Draws, Draws]:
-    """Posterior and prior draws by label. Results that lack the name are left out."""
+    """Posterior and prior draws by label. A result that lacks the name has no draws."""
 
     def having(prior: bool) -> dict[str, np.ndarray]:
         return {
@@ -30,7 +29,7 @@ def named_draws(populations: Mapping[str, Population], name: str, prior: bool) -
     if not posteriors:
         first = next(iter(populations.values()))
         raise unknown_name("parameter or derived number", name, [*names_of(first), *branching_ratios(first)])
-    return posteriors, having(True) if prior else {}
+    return dict.fromkeys(populations, np.empty(0)) | posteriors, having(True) if prior else {}
 
 
 def common_edges(posteriors: Draws, priors: Draws) -> np.ndarray:
@@ -48,26 +47,29 @@ def common_edges(posteriors: Draws, priors: Draws) -> np.ndarray:
     return np.histogram_bin_edges(ends, _BINS)
 
 
-def draw_histograms(axes: Axes, posteriors: Draws, priors: Draws, edges: np.ndarray) -> dict[str, Artist]:
+def draw_histograms(axes: Axes, posteriors: Draws, priors: Draws, edges: np.ndarray) -> style.Legend:
     def density(values: np.ndarray) -> np.ndarray:
         return np.histogram(values[np.isfinite(values)], edges)[0] / (max(len(values), 1) * np.diff(edges))
 
-    alone, entries, top = len(posteriors) == 1, {}, 0.0
+    alone, top = len(posteriors) == 1, 0.0
+    entries: style.Legend = {}
     for index, (label, values) in enumerate(posteriors.items()):
         line, heights = style.line_style(index), density(values)
+        entries["Posterior" if alone else label] = style.key(**line)
+        if not values.size:
+            continue
         top = max(top, heights.max())
         axes.stairs(heights, edges, fill=True, color=line["color"], alpha=0.2 if alone else 0.06, linewidth=0)
         axes.stairs(heights, edges, baseline=None, linewidth=1.5, **line)
-        entries["Posterior" if alone else label] = style.key(**line)
         if label in priors:
             heights = density(priors[label])
-            top = max(top, min(heights.max(), 2 * top))
+            top = max(top, min(heights.max(), 4 * top))
             axes.stairs(heights, edges, baseline=None, **style.PRIOR | ({} if alone else {"color": line["color"]}))
     axes.set(xlim=edges[[0, -1]], ylim=(0, 1.1 * top or 1))
-    return entries | ({"Prior": style.key(**style.PRIOR)} if priors else {})  # type: ignore[return-value]
+    return entries | ({"Prior": style.key(**style.PRIOR)} if priors else {})
 
 
-def mark_truth(axes: Axes, result: Result, name: str) -> dict[str, Artist]:
+def mark_truth(axes: Axes, result: Result, name: str) -> style.Legend:
     truth = (result.attrs.get("truth") or {}).get(name)
     if truth is None:
         return {}

@@ -87,7 +87,8 @@ def by_label(sources: Sources) -> dict[str, Population]:
     if isinstance(sources, Mapping):
         named = [(label, as_population(source)) for label, source in sources.items()]
     else:
-        populations = map(as_population, sources if isinstance(sources, list | tuple) else [sources])  # type: ignore[list-item]
+        listed = sources if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources]
+        populations = map(as_population, listed)
         named = [(population.result.name, population) for population in populations]
     labelled = {figure_text(label): population for label, population in named}
     if not named or len(labelled) < len(named):

@@ -27,16 +27,17 @@ def plot_marginals(
     first = next(iter(populations.values()))
     chosen = [names] if isinstance(names, str) else list(names or first.posterior)
     figure, all_axes = style.panels(len(chosen), columns, (2.6, 1.7) if len(chosen) > 4 else None)
-    entries = {}
+    entries: style.Legend = {}
     for axes, name in zip(all_axes, chosen, strict=True):
         posteriors, priors = named_draws(populations, name, prior)
         entries |= draw_histograms(axes, posteriors, priors, common_edges(posteriors, priors))
         entries |= mark_truth(axes, first.result, name)
         axes.set(xlabel=parameter_label(name), ylabel="Density")
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if len(chosen) > 4:
             axes.set(ylabel="", yticks=[])
             axes.spines["left"].set_visible(False)
+    figure.get_layout_engine().set(w_pad=0.1)  # type: ignore[union-attr, call-arg]
     style.add_legend(figure, entries)
     return figure
 
@@ -48,8 +49,9 @@ def plot_asymmetry(sources: Sources, deltas: float | Sequence[float] = DELTA, *,
     Draws beyond the axis count in its outermost bins, those with no anti-aligned spins at all included.
     """
     populations, widths = by_label(sources), np.atleast_1d(deltas).tolist()
-    figure, all_axes = style.panels(len(widths))
-    edges, entries = np.linspace(-1.5, 2.5, 41), {}
+    figure, all_axes = style.panels(len(widths), size=(5.2, 3.0) if len(widths) == 1 else None)
+    edges = np.linspace(-1.5, 2.5, 41)
+    entries: style.Legend = {}
 
     def logarithms(delta: float, prior: bool) -> dict[str, np.ndarray]:
         ratios = {label: asymmetry(population, delta, prior) for label, population in populations.items()}
@@ -72,7 +74,8 @@ def plot_trace(source: Source, names: Sequence[str] | None = None, columns: int 
     if strays := [name for name in chosen if name not in result.posterior]:
         raise unknown_name("parameter", strays[0], map(str, result.posterior))
     figure, all_axes = style.panels(len(chosen), columns, (2.6, 1.5) if len(chosen) > 4 else None)
-    steps, entries = evenly_spaced(result.posterior.sizes["draw"], _TRACE_POINTS), {}
+    steps = evenly_spaced(result.posterior.sizes["draw"], _TRACE_POINTS)
+    entries: style.Legend = {}
     for index, (axes, name) in enumerate(zip(all_axes, chosen, strict=True)):
         for chain, values in enumerate(result.posterior[name].values[: len(style.COLOURS)]):
             axes.plot(steps, values[steps], color=style.COLOURS[chain], linewidth=0.4, alpha=0.7)
@@ -80,6 +83,9 @@ def plot_trace(source: Source, names: Sequence[str] | None = None, columns: int 
         axes.set_ylabel(parameter_label(name).replace(" [", "\n["))
         axes.margins(x=0)
         axes.locator_params(nbins=3)
-        axes.set(**({"xlabel": "Draw"} if index >= len(chosen) - columns else {"xticks": []}))
-    style.add_legend(figure, entries)  # type: ignore[arg-type]
+        if index >= len(chosen) - columns:
+            axes.set_xlabel("Draw")
+        else:
+            axes.set_xticks([])
+    style.add_legend(figure, entries)
     return figure

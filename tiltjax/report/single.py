@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from tiltjax.analysis import Population, correlations, derived_numbers, parameter_trends
+from tiltjax.analysis import QUANTITIES, Population, correlations, derived_numbers, names_of, parameter_trends
 from tiltjax.analysis.components import mixtures
 from tiltjax.analysis.curves import REFERENCE_REDSHIFT, has_rate
 from tiltjax.analysis.derived import DELTA, finest_delta
+from tiltjax.analysis.marginals import is_quick
 from tiltjax.analysis.matching import require_match
 from tiltjax.analysis.population import Source
 from tiltjax.files import refuse_existing
@@ -18,7 +19,8 @@ from tiltjax.report import audit_sections, corners, distributions, parameters, t
 from tiltjax.report.page import Page
 from tiltjax.results import Result
 
-DRAWS, PRIOR_DRAWS = 200, 100
+# Of the posterior and the prior. chi_eff costs ten times what tilts do, and more if the spins are tied together.
+_DRAWS, _TILT_DRAWS, _JOINT_DRAWS = (160, 128), (800, 512), (64, 32)
 _MOST_IN_CORNER = 8
 _ON_RECORD = (
     "method",
@@ -59,16 +61,18 @@ def write_report(
     if likelihood:
         require_match(result, likelihood)
         result = result.with_model(likelihood.model)
-    population = source if isinstance(source, Population) else Population(result, DRAWS, PRIOR_DRAWS)
+    sizes = _JOINT_DRAWS if any(len(factor.over) > 2 for factor in result.model.factors) else _DRAWS
+    population = source if isinstance(source, Population) else Population(result, *sizes)
+    tilts = _integrate(population, population is source)
     summary = result.summary()
     page = Page(result.name, summary.title, summary.warnings, audited=likelihood is not None)
     with page.section("Summary"):
         page.table(summary.formatted(), "Medians, 90% intervals and convergence diagnostics.")
         page.text(*summary.notes)
-    _spins(page, population)
+    _spins(page, population, tilts)
     _masses_and_redshift(page, population)
     _correlations(page, population)
-    _numbers(page, population)
+    _numbers(page, population, tilts)
     _parameters(page, population)
     findings = audit_sections.add_all(page, result, likelihood, looser, refit, keep)
     with page.section("Record"):
@@ -77,22 +81,28 @@ def write_report(
             json.dumps(record, indent=1, ensure_ascii=False, default=str),
             "Model, priors, settings, events and versions",
         )
+    page.warnings += filter(None, [population.caveat])
     page.write(path, overwrite)
     return findings
 
 
-def _spins(page: Page, population: Population) -> None:
+def _integrate(population: Population, chosen_by_user: bool) -> Population:
+    """Do the page's integrals in one pass, where they share most work. Returns the population to use for tilts."""
+    for prior in (False, True):
+        population.marginals([name for name in QUANTITIES if name not in ("mass_2", "redshift")], prior=prior)
+    if chosen_by_user or not is_quick(population.model, "cos_tilt_1"):
+        return population
+    return Population(population.result, *_TILT_DRAWS)
+
+
+def _spins(page: Page, population: Population, tilts: Population) -> None:
     with page.section("Spins"):
-        quantities = ["a_1", "chi_eff", "chi_p"]
-        # In one pass, these share their quasi-random binaries.
-        for prior in (False, True):
-            population.marginals([*quantities, "mass_1", "mass_ratio"], prior=prior)
-        spike = " Tilts are those of the holes that spin." * (len(population.model.sectors) > 1)
-        page.figure(distributions.plot_tilts(population), f"The tilt of the primary's spin against the orbit.{spike}")
-        if _holes_differ(population):
-            quantities += ["a_2", "cos_tilt_2"]
-        spike = " An arrow marks the binaries without spin, with their share." * bool(spike)
-        page.figure(distributions.plot_distributions(population, quantities), f"Magnitudes and effective spins.{spike}")
+        spikes = len(population.model.sectors) > 1
+        note = " Tilts are those of the holes that spin." * spikes
+        page.figure(distributions.plot_tilts(tilts), f"The tilt of the primary's spin against the orbit.{note}")
+        quantities = ["a_1", "chi_eff", "chi_p", *["a_2", "cos_tilt_2"] * _holes_differ(population)]
+        note = " An arrow marks the binaries without spin, with their share and its 90% interval." * spikes
+        page.figure(distributions.plot_distributions(population, quantities), f"Magnitudes and effective spins.{note}")
 
 
 def _holes_differ(population: Population) -> bool:
@@ -119,21 +129,24 @@ def _correlations(page: Page, population: Population) -> None:
             page.figure(distributions.plot_trends(population), "The parameters that vary from binary to binary.")
 
 
-def _numbers(page: Page, population: Population) -> None:
+def _numbers(page: Page, population: Population, tilts: Population) -> None:
     with page.section("Derived numbers"):
-        numbers = derived_numbers(population)
+        costly = "negative_chi_eff_fraction"
+        quick = derived_numbers(tilts, names=[name for name in names_of(tilts) if name != costly])
+        numbers = pd.concat([quick, derived_numbers(population, names=[costly])])
         text = tables.readable(numbers)
         derived = ~numbers.xs("posterior", level="distribution").index.isin(list(population.model.parameters))
         page.table(
             text[derived],
-            "Posterior quantiles ± their Monte Carlo errors. Asymmetries and negative fractions use "
-            f"{len(population.rows)} draws. The prior's median and 90% interval are before any cut.",
+            "Posterior quantiles ± their Monte Carlo errors. Integrals over tilts use "
+            f"{len(tilts.rows)} draws, and over chi_eff {len(population.rows)}. "
+            "The prior's median and 90% interval are before any cut.",
         )
         page.table(text[~derived], "The same for the parameters", folded=True)
         page.listing(tables.latex_macros(numbers, population.result.name), "LaTeX macros")
         delta = max(DELTA, finest_delta(population))
         page.figure(
-            parameters.plot_asymmetry(population, delta),
+            parameters.plot_asymmetry(tilts, delta),
             f"Primaries with cos tilt above {1 - delta:g}, over those below {delta - 1:g}. Outer bins hold the rest.",
         )
         if len(population.model.weights) > 1 and mixtures(population.model):

@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import matplotlib as mpl
 import matplotlib.figure
@@ -35,6 +35,8 @@ SETTINGS: dict[Any, Any] = {
 }
 _LEGEND_INCHES_PER_LETTER = 0.075
 
+# What a legend shows, by label.
+Legend = dict[str, Artist]
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
@@ -54,16 +56,17 @@ class Figure(matplotlib.figure.Figure):
     # Ticks are made as late as the drawing.
     draw = styled(matplotlib.figure.Figure.draw)
 
-    def png(self, dpi: int = 110) -> bytes:
+    def png(self) -> bytes:
+        """Faster than `savefig`, which draws twice."""
         buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=dpi)
+        FigureCanvasAgg(self).print_png(buffer)
         return buffer.getvalue()
 
     _repr_png_ = png
 
 
-def blank(width: float, height: float, layout: str | None = "constrained") -> Figure:
-    figure = Figure((width, height), layout=layout)
+def blank(width: float, height: float, layout: Literal["constrained"] | None = "constrained") -> Figure:
+    figure = Figure((width, height), dpi=110, layout=layout)
     FigureCanvasAgg(figure)
     return figure
 
@@ -88,7 +91,7 @@ def key(**style: Any) -> Line2D:
     return Line2D([], [], **style)
 
 
-def add_legend(figure: Figure, entries: dict[str, Artist]) -> None:
+def add_legend(figure: Figure, entries: Legend) -> None:
     """Above the panels, where it hides nothing. The figure grows to make room."""
     if not entries:
         return
@@ -96,5 +99,9 @@ def add_legend(figure: Figure, entries: dict[str, Artist]) -> None:
     entry_width = 0.6 + _LEGEND_INCHES_PER_LETTER * max(map(len, entries))
     columns = min(len(entries), max(1, int(width / entry_width)))
     figure.set_size_inches(max(width, entry_width), height + 0.2 * (math.ceil(len(entries) / columns) - 1))
+    place_legend(figure, entries, loc="outside upper center", ncols=columns)
+
+
+def place_legend(figure: Figure, entries: Legend, **options: Any) -> None:
     # A leading space keeps matplotlib from dropping a name that starts with an underscore.
-    figure.legend(entries.values(), [f" {label}" for label in entries], loc="outside upper center", ncols=columns)
+    figure.legend(list(entries.values()), [f" {label}" for label in entries], **options)
