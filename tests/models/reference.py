@@ -174,7 +174,9 @@ def along_aligned_spin(integrand, total, q, *kinks):
         for share, weight in zip(shares, weights, strict=True):
             s2 = start + (end - start) * share
             with np.errstate(all="ignore"):
-                result = result + np.where(end - start > 1e-12, weight * (end - start) * integrand(total - q * s2, s2), 0)
+                result = result + np.where(
+                    end - start > 1e-12, weight * (end - start) * integrand(total - q * s2, s2), 0
+                )
     return (1 + q) * result
 
 

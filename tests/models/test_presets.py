@@ -1,5 +1,7 @@
 """Every preset's density, in float64, against the papers."""
 
+from functools import cache
+
 import jax
 import numpy as np
 import pytest
@@ -51,6 +53,8 @@ PAPER_PRIORS = {
     "tong-default": T | UNCUT,
     "chi-eff-gaussian": COMMON | {"mu_chi_eff": (-1, 1), "sigma_chi_eff": (0.02, 1)},
 }
+SLOW_TO_DRAW = {f"{shape}-by-{by}" for shape in ("gaussian", "beta") for by in ("q", "mtot")}
+SLOW_TO_DRAW |= {"chi-eff-by-q", "chi-eff-by-z", "chi-eff-chi-p"}
 
 # The larger model, the smaller, and the larger's other parameters: a number, or the name of one of the smaller's.
 SAME_HOLES = {name: name[:-2] for name in HOLES}
@@ -84,6 +88,12 @@ def density(model, params, sector="spinning"):
         return np.asarray(model.density(BINARIES, params, sector))
 
 
+@cache
+def spins_of(name):
+    """All presets but one share their other factors, which are the slowest to compile."""
+    return tj.preset(name).part("a_1", "a_2", "cos_tilt_1", "cos_tilt_2")
+
+
 def distinct_factors():
     """Each factor under the priors of the first preset that gives it those, leaving out the secondary's twins."""
     cases = {}
@@ -91,7 +101,8 @@ def distinct_factors():
         model = tj.preset(name)
         for factor in (factor for factor in model.factors if factor.given or factor.over[0][-2:] != "_2"):
             key = factor.formula, factor.over, *(repr(model.priors[parameter]) for parameter in factor.parameters)
-            marks = [pytest.mark.slow] if len(factor.over) > 1 and name != "chi-eff-gaussian" else []
+            costly = name != "chi-eff-gaussian" if len(factor.over) > 1 else "break_mass" in factor.parameters
+            marks = [pytest.mark.slow] if costly else []
             cases.setdefault(key, pytest.param(name, factor, id=f"{name}:{factor.name}:{factor.over[0]}", marks=marks))
     return list(cases.values())
 
@@ -103,39 +114,55 @@ def test_priors_are_the_papers(name):
     assert {key: model.priors[key] for key in model.parameters} == expected
 
 
+def assert_close(found, expected, params):
+    np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-7 * np.max(expected) + 1e-30, err_msg=str(params))
+
+
+@pytest.mark.parametrize("name", ["lvk-default", "gwtc4-default"])
+def test_masses_and_redshift_are_the_papers_formulas(name):
+    model = tj.preset(name).part("mass_1", "mass_ratio", "redshift")
+    with jax.enable_x64():
+        compiled = jax.jit(model.density)
+        for params in (*prior_points(model, 4), *corner_points(model, 6)):
+            assert_close(compiled(BINARIES, params), reference.masses_and_redshift(name, BINARIES, params), params)
+
+
 @pytest.mark.parametrize("name", PRESETS)
-def test_density_is_the_papers_formula(name):
-    model, columns = tj.preset(name), dict(BINARIES)
+def test_spins_are_the_papers_formula(name):
+    model, columns = spins_of(name), dict(BINARIES)
+    if name != "gwtc4-default":
+        assert tj.preset(name).factors == (*tj.preset("lvk-default").factors[:3], *model.factors)
     for params in (*prior_points(model, 2), *corner_points(model, 2)):
         assert model.sectors == ("spinning", *reference.sectors_of(params))
         for sector in model.sectors:
-            expected = reference.density(name, columns, params, sector)
-            np.testing.assert_allclose(
-                density(model, params, sector), expected, rtol=2e-3, atol=1e-7 * expected.max() + 1e-30, err_msg=str(params)
-            )
+            assert_close(density(model, params, sector), reference.spins(name, columns, params, sector), params)
 
 
 @pytest.mark.parametrize(("larger", "smaller", "others"), NESTED, ids=[f"{a}>{b}" for a, b, _ in NESTED])
 def test_nested_models_agree(larger, smaller, others):
-    (params,) = prior_points(tj.preset(smaller), 1)
+    (params,) = prior_points(spins_of(smaller), 1)
     extended = params | {key: params.get(value, value) for key, value in others.items()}
     for sector in tj.preset(smaller).sectors:
-        expected = density(tj.preset(smaller), params, sector)
+        expected = density(spins_of(smaller), params, sector)
         assert expected.any()
-        np.testing.assert_allclose(density(tj.preset(larger), extended, sector), expected, rtol=2e-5, atol=1e-300)
+        np.testing.assert_allclose(density(spins_of(larger), extended, sector), expected, rtol=2e-5, atol=1e-300)
 
 
 @pytest.mark.parametrize(("name", "factor"), distinct_factors())
 def test_factor_is_a_density_over_the_prior(name, factor):
     """Unit integral, conditionally where it is conditional; no negative value or NaN; finite gradients."""
-    (found,) = check_factors(tj.preset(name), [factor], prior_draws=16 if len(factor.over) == 1 else 4)
+    model = spins_of(name) if factor in spins_of(name).factors and not factor.given else tj.preset(name)
+    (found,) = check_factors(model, [factor], prior_draws=16 if len(factor.over) == 1 else 4)
+    assert not found.doubts
     assert found.integral == pytest.approx(1, abs=0.003 if len(factor.over) == 1 else 0.01 + 3 * found.error)
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow if name in SLOW_TO_DRAW else ()) for name in PRESETS]
+)
 def test_draws_follow_the_papers_formula(name):
     """Spins over the reference's density of them average to the size of a region, if both are one normalised law."""
-    model = tj.preset(name)
+    model = tj.preset(name) if spins_of(name).given else spins_of(name)
     params = typical_params(model) | {"sigma_chi_eff": 0.25, "mu_chi_p": 0.4, "sigma_chi_p": 0.3}
     params = {key: params[key] for key in model.parameters}
     drawn = draw(model, params, 10_000, seed=1)

@@ -25,7 +25,9 @@ def simulate(
     found_injections: Annotated[int | None, typer.Option(min=1, help="Default: 20000.")] = None,
     samples: Annotated[int | None, typer.Option(min=1, help="Posterior samples per event. Default: 2000.")] = None,
     noise: Annotated[float | None, typer.Option(help="Scales the mass and spin errors. Default: 1.")] = None,
-    zero_spin: Annotated[bool | None, typer.Option(help="Add zero-spin runs. Default: if the model needs them.")] = None,
+    zero_spin: Annotated[
+        bool | None, typer.Option(help="Add zero-spin runs. Default: if the model needs them.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Default: 0.")] = None,
     overwrite: options.OverwriteOption = False,
 ) -> None:
@@ -37,7 +39,9 @@ def simulate(
     changes = dict(map(_assignment, truth or ()))
     model, configured, keywords = _population(source)
     given = {"events": events, "found_injections": found_injections, "samples": samples, "noise": noise}
-    keywords |= {key: value for key, value in (given | {"zero_spin": zero_spin, "seed": seed}).items() if value is not None}
+    keywords |= {
+        key: value for key, value in (given | {"zero_spin": zero_spin, "seed": seed}).items() if value is not None
+    }
 
     from tiltjax.data import save_events, save_injections
     from tiltjax.simulate import simulate, typical_params

@@ -8,6 +8,7 @@ import numpy as np
 
 from tiltjax.columns import COLUMNS, ZERO_SPIN_COLUMNS
 from tiltjax.data.catalog import Event, Events, Injections, Table
+from tiltjax.data.zero_spin import checked_zero_spin
 from tiltjax.kernel.tiles import WEIGHT
 from tiltjax.models.factors import SPINNING, SPINS_IGNORED
 
@@ -34,6 +35,7 @@ def make_runs(
     events: Events, injections: Injections, sectors: Sequence[str], widths: tuple[float, float], selection_spins: bool
 ) -> list[Run]:
     """`widths` are those of the kernel at zero spin for events and injections, used where they have no such run."""
+    checked_zero_spin(dict(events), check_values=False)
     every = sectors_in_use(sectors, selection_spins)
     runs = []
     for owner, event in enumerate(events.values()):

@@ -6,10 +6,17 @@ from tiltjax.models.correlated import correlated_tilts
 from tiltjax.models.definition import Model
 from tiltjax.models.draws import draw
 from tiltjax.models.effective_spin import chi_eff, chi_eff_chi_p_gaussian, chi_eff_gaussian, chi_p, correlated_chi_eff
-from tiltjax.models.mass import broken_power_law_two_peaks, mass_ratio_power_law, power_law_peak, primary_power_law_peak
+from tiltjax.models.mass import (
+    broken_power_law_two_peaks,
+    mass_ratio_power_law,
+    power_law_peak,
+    primary_power_law_peak,
+    taper,
+)
 from tiltjax.models.presets import PRESETS, preset
 from tiltjax.models.priors import LogUniform, Normal, Prior, Uniform
 from tiltjax.models.redshift import madau_dickinson, power_law_redshift, rate_history
+from tiltjax.models.shapes import truncated_normal
 from tiltjax.models.spin import (
     beta_magnitude,
     beta_tilt,
@@ -61,6 +68,8 @@ __all__ = [
     "rate_history",
     "secondary",
     "spline",
+    "taper",
+    "truncated_normal",
     "tukey_tilt",
     "windowed_gaussian_tilt",
     "zero_spin",

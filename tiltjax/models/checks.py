@@ -36,19 +36,26 @@ _passed: "WeakSet[Model]" = WeakSet()
 
 
 class FactorCheck(NamedTuple):
-    """A factor that passed: the integral that lay farthest from 1, its error, and the number of points tested."""
+    """A factor that passed: the integral that lay farthest from 1, its error, and the number of points tested.
+
+    `doubts` says what may slow NUTS down without making its draws wrong.
+    """
 
     name: str
     over: tuple[str, ...]
     integral: float
     error: float
     points: int
+    doubts: tuple[str, ...]
 
 
 def check_model(model: Model) -> None:
-    """Stop unless each factor that is not built in is normalised, non-negative and finite, with finite gradients."""
+    """Stop unless each factor that is not built in is normalised, non-negative, finite and differentiable."""
     if model not in _passed:
-        check_factors(model, [factor for factor in model.factors if not factor.built_in])
+        for found in check_factors(model, [factor for factor in model.factors if not factor.built_in]):
+            for doubt in found.doubts:
+                warnings.warn(doubt, stacklevel=3)
+        _require_room_for_secondaries(model)
         _passed.add(model)
 
 
@@ -59,6 +66,25 @@ def check_factors(model: Model, factors: list[Factor], prior_draws: int = _PRIOR
     rng = np.random.default_rng(0)
     points = _prior_points(model, prior_draws, rng)
     return [_check_factor(model, factor, points, rng) for factor in dict.fromkeys(factors)]
+
+
+def _require_room_for_secondaries(model: Model) -> None:
+    """The built-in mass ratio is a density only for primaries above its least mass, which others' may not respect."""
+    for ratio in (factor for factor in model.factors if factor.built_in and factor.over == ("mass_ratio",)):
+        least = ratio.arguments.get("mmin")
+        tied = {least, *(name for rule in model.constraints if least in rule.names for name in rule.names)}
+        primaries = [factor for factor in model.factors if least and (*factor.over, *factor.given) == ("mass_1",)]
+        for primary in (factor for factor in primaries if not (factor.built_in and tied & set(factor.parameters))):
+            rng = np.random.default_rng(0)
+            masses = _anywhere(model, ("mass_1",), rng)["mass_1"]
+            for values in _prior_points(model, _PRIOR_DRAWS, rng):
+                weights = masses * evaluate(primary, {"mass_1": masses}, values)
+                if (lost := weights[masses < values[str(least)]].sum()) > TOLERANCE * weights.sum():
+                    raise TiltjaxError(
+                        f"The masses are not normalised: factor {primary.name!r} puts {lost / weights.sum():.0%} of "
+                        f"primaries below {listed(values, [str(least)])}, where {ratio.name!r} allows no secondary. "
+                        f"Make it start at {least}, or fix {least} at its least mass."
+                    )
 
 
 def _prior_points(model: Model, count: int, rng: np.random.Generator) -> list[dict[str, float]]:
@@ -76,19 +102,22 @@ def _check_factor(
     free = [name for name in factor.parameters if name in model.parameters]
     points = points if free or factor.given else points[:1]
     anywhere = _anywhere(model, (*factor.over, *factor.given), rng)
-    integrals, drifts = [], []
+    integrals, drifts, broken_slopes = [], [], []
     for values in points:
         _refuse(factor, values, anywhere, ~np.isfinite(evaluate(factor, anywhere, values)), "is NaN or infinite")
-        _check_gradients(factor, free, values, anywhere)
+        broken_slopes += _broken_slopes(factor, free, values, anywhere)[:1]
         for given in _conditions(model, factor, values, rng):
             weighted = _integrate(factor, values | given, rng)
             integrals.append((weighted.integral, weighted.error))
             if len(drifts) < 16 and free and not factor.built_in:
                 drifts.append(_drifts(factor, values | given, weighted))
-    if drifts:
-        _warn_of_edges(factor, free, points, np.array(drifts))
+    # NUTS only stalls where slopes are broken, which some of JAX's own densities are far in their tails.
+    if len(broken_slopes) > len(points) / 2:
+        raise TiltjaxError(broken_slopes[0])
+    doubts = [f"{fault} NUTS will be slow there." for fault in broken_slopes[:1]]
+    doubts += _hidden_edges(factor, free, points, np.array(drifts)) if drifts else []
     integral, error = max(integrals, key=lambda pair: abs(pair[0] - 1), default=(math.nan, math.nan))
-    return FactorCheck(factor.name, factor.over, integral, error, len(integrals))
+    return FactorCheck(factor.name, factor.over, integral, error, len(integrals), tuple(doubts))
 
 
 def _anywhere(model: Model, names: tuple[str, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -101,26 +130,34 @@ def _anywhere(model: Model, names: tuple[str, ...], rng: np.random.Generator) ->
     return columns
 
 
-def _refuse(factor: Factor, values: Values, columns: Columns, bad: np.ndarray, fault: str, fix: str = "") -> None:
+def _first_place(factor: Factor, values: Values, columns: Columns, bad: np.ndarray) -> str:
+    sample = {name: float(np.broadcast_to(column, bad.shape)[bad.argmax()]) for name, column in columns.items()}
+    return listed({**values, **sample}, (*factor.over, *factor.given, *factor.parameters))
+
+
+def _refuse(factor: Factor, values: Values, columns: Columns, bad: np.ndarray, fault: str) -> None:
     if bad.any():
-        row = bad.argmax()
-        sample = {name: float(np.broadcast_to(column, bad.shape)[row]) for name, column in columns.items()}
-        where = listed({**values, **sample}, (*factor.over, *factor.given, *factor.parameters))
-        fix = fix or "Correct the formula, or exclude that region with support= or narrower priors."
-        raise TiltjaxError(f"Factor {factor.name!r} {fault} at {where}. {fix}")
+        raise TiltjaxError(
+            f"Factor {factor.name!r} {fault} at {_first_place(factor, values, columns, bad)}. "
+            "Correct the formula, or exclude that region with support= or narrower priors."
+        )
 
 
-def _check_gradients(factor: Factor, free: list[str], values: Values, columns: Columns) -> None:
+def _broken_slopes(factor: Factor, free: list[str], values: Values, columns: Columns) -> list[str]:
+    """A message for each parameter by which the derivative is not finite somewhere."""
     if not free:
-        return
+        return []
     try:
         slopes = gradients(factor, columns, values)
     except (ValueError, NotImplementedError) as error:
         raise TiltjaxError(f"JAX cannot differentiate factor {factor.name!r}: {error}") from error
-    fix = "jnp.where also differentiates the branch that it drops: keep that finite, for example with jnp.clip."
-    for name in free:
-        bad = ~np.isfinite(slopes[:, factor.parameters.index(name)])
-        _refuse(factor, values, columns, bad, f"has a NaN or infinite derivative by {name}", fix)
+    return [
+        f"Factor {factor.name!r} has a NaN or infinite derivative by {name} at "
+        f"{_first_place(factor, values, columns, bad)}. jnp.where also differentiates the branch that it drops: keep "
+        "that finite, for example with jnp.clip. tj.models.truncated_normal is safe far from its mean."
+        for name in free
+        if (bad := ~np.isfinite(slopes[:, factor.parameters.index(name)])).any()
+    ]
 
 
 def _conditions(model: Model, factor: Factor, values: Values, rng: np.random.Generator) -> Iterator[dict[str, float]]:
@@ -190,19 +227,19 @@ def _drifts(factor: Factor, values: Values, weighted: Weighted) -> np.ndarray:
         return np.where(mean > 8 * terms.std(axis=0) / math.sqrt(CHUNK), mean, 0.0)
 
 
-def _warn_of_edges(factor: Factor, free: list[str], points: list[dict[str, float]], drifts: np.ndarray) -> None:
+def _hidden_edges(factor: Factor, free: list[str], points: list[dict[str, float]], drifts: np.ndarray) -> list[str]:
     """The integral is constant, so gradients that say otherwise are blind to an edge that moves."""
     suspects = [
         name
         for name in free
         if np.mean(drifts[:, factor.parameters.index(name)] * np.std([at[name] for at in points]) > 0.01) >= 0.2
     ]
-    if suspects and not _declares_edge(factor):
-        warnings.warn(
-            f"Factor {factor.name!r} seems to have a hard edge that moves with {', '.join(suspects)}. Gradients cannot "
-            "see it, so NUTS may crawl. Write the edge as a multiplication by tj.edge(distance, width).",
-            stacklevel=2,
-        )
+    if not suspects or _declares_edge(factor):
+        return []
+    return [
+        f"Factor {factor.name!r} seems to have a hard edge that moves with {', '.join(suspects)}. Gradients cannot "
+        "see it, so NUTS may crawl. Write the edge as a multiplication by tj.edge(distance, width)."
+    ]
 
 
 def _declares_edge(factor: Factor) -> bool:

@@ -25,7 +25,7 @@ class Model:
     """An immutable density over some columns. Make one with `tj.model`, `tj.preset`, `*` or `tj.mixture`.
 
     `priors` holds a `Prior` for each free parameter and a float for each fixed one. `stock_priors` says that they
-    are those which tiltjax's own tests cover.
+    lie within those that tiltjax's own tests cover.
     """
 
     root: Node
@@ -113,7 +113,8 @@ class Model:
             if name not in known:
                 raise unknown_name("parameter", name, known)
         new = {name: as_prior(name, prior) for name, prior in changed.items()}
-        return replace(self, priors={**self.priors, **new}, stock_priors=self.stock_priors and not new)
+        narrower = all(_is_within(prior, self.priors.get(name)) for name, prior in new.items())
+        return replace(self, priors={**self.priors, **new}, stock_priors=self.stock_priors and narrower)
 
     def fix(self, **values: float) -> "Model":
         """A copy with these parameters held fixed."""
@@ -243,6 +244,10 @@ def combined(root: Node, models: tuple[Model, ...]) -> Model:
             priors[name], owners[name] = prior, model.name
     constraints = tuple(constraint for model in models for constraint in model.constraints)
     return Model(root, priors, constraints, stock_priors=all(model.stock_priors for model in models))
+
+
+def _is_within(new: Prior | float, old: Prior | float | None) -> bool:
+    return isinstance(new, Prior) and isinstance(old, Prior) and old.low <= new.low and new.high <= old.high
 
 
 def _refuse_circular(product: Product) -> None:

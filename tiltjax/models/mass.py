@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from tiltjax.edges import edge
 from tiltjax.models.build import POSITIVE, built_in
@@ -15,22 +15,33 @@ from tiltjax.models.shapes import Number, decay_integral, polynomial, power_law,
 
 # Within this share of its ends the taper is within 1e-35 of 0 or 1, and float32 could not hold its inverse.
 _TAPER_MARGIN = 0.012
-_FIT_TERMS = 10
+# The mass ratio multiplies by the primary's inverse taper. Stopping that at 1e17 leaves room for the other factors.
+_PRIMARY_MARGIN = 0.025
+_FIT_TERMS = 12
 
 
 def _taper_position(mass: Number, start: Number, width: Number) -> Array:
     return (mass - start) / jnp.maximum(width, 1e-6)
 
 
-def _inverse_taper(position: Array) -> Array:
-    inside = jnp.clip(position, _TAPER_MARGIN, 1 - _TAPER_MARGIN)
-    return 1 + jnp.exp((1 - 2 * inside) / (inside * (1 - inside)))
+def _log_odds_against(position: Array, margin: float) -> Array:
+    inside = jnp.clip(position, margin, 1 - _TAPER_MARGIN)
+    return (1 - 2 * inside) / (inside * (1 - inside))
 
 
 def taper(mass: Number, start: Number, width: Number) -> Array:
     """S(m), which rises smoothly from 0 at `start` to 1 at `start + width`."""
     position = _taper_position(mass, start, width)
-    return jnp.where(position > _TAPER_MARGIN, 1 / _inverse_taper(position), 0.0)
+    return jnp.where(position > _TAPER_MARGIN, lax.logistic(-_log_odds_against(position, _TAPER_MARGIN)), 0.0)
+
+
+def _inverse_taper(position: Array, margin: float) -> Array:
+    return 1 + jnp.exp(_log_odds_against(position, margin))
+
+
+def _taper_as_quotient(position: Array, margin: float) -> Array:
+    """The kernel cancels this against `_inverse_taper` or shares its division; two such divisors could overflow."""
+    return jnp.where(position > margin, 1 / _inverse_taper(position, margin), 0.0)
 
 
 def _after_taper(density: Callable[[Array], Array], low: Number, high: Number, start: Number, width: Number) -> Array:
@@ -62,7 +73,7 @@ def _power_law_peak(
     peak, peak_share = _tapered_peak(mass_1, mpp, sigpp, mmin, delta_m, 100.0)
     norm = (1 - lam) * _after_taper(slope, mmin, mmax, mmin, delta_m) + lam * peak_share
     untapered = (1 - lam) * slope(mass_1) * edge(mmax - mass_1, 3.0) + lam * peak
-    return untapered * taper(mass_1, mmin, delta_m) / norm
+    return untapered * _taper_as_quotient(_taper_position(mass_1, mmin, delta_m), _PRIMARY_MARGIN) / norm
 
 
 def primary_power_law_peak() -> Model:
@@ -112,7 +123,8 @@ def _mass_ratio_power_law(mass_ratio: Array, mass_1: Array, beta: Array, mmin: A
     above = jnp.maximum(jnp.log(mass_1) - jnp.log(top), 0.0)
     plateau = decay_integral(beta + 1, above)
     norm = jnp.where(position < 1, in_taper, at_nodes[-1] / top + (1 - (beta + 1) * at_nodes[-1] / top) * plateau)
-    return mass_ratio**beta * taper(mass_ratio * mass_1, mmin, delta_m) * _inverse_taper(position) / norm
+    secondary = _taper_as_quotient(_taper_position(mass_ratio * mass_1, mmin, delta_m), _TAPER_MARGIN)
+    return mass_ratio**beta * secondary * _inverse_taper(position, _PRIMARY_MARGIN) / norm
 
 
 def mass_ratio_power_law() -> Model:
