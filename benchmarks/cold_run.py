@@ -36,4 +36,5 @@ def _run(config: Config, settings: dict[str, Any]) -> dict[str, Any]:
 
 def run_line(run: dict[str, Any]) -> str:
     line = "{seconds:.1f} s, ln Z = {log_evidence:.2f} +- {log_evidence_error:.2f}".format(**run)
-    return f"{line}, peak memory {timing.memory_line(run['peak_memory_gb'])}{'' if run['converged'] else ', NOT CONVERGED'}"
+    verdict = "converged" if run["converged"] else "NOT CONVERGED"
+    return f"{line}, {verdict}, peak memory {timing.memory_line(run['peak_memory_gb'])}"

@@ -37,15 +37,33 @@ def primary_mass(mass_1, alpha, mmin, mmax, lam, mpp, sigpp, delta_m):
     return (power_law(mass_1) * tj.edge(mmax - mass_1, 3.0) + peak(mass_1)) / norm
 
 
-def secondary_mass(mass_ratio, mass_1, beta, mmin, delta_m):
-    """The norm is a running integral over the secondary mass: a table in the taper, and closed above it."""
+def mass_ratio_with(in_taper):
+    """p(q | m1), whose norm is a running integral over the secondary mass: closed, but for its part in the taper."""
+
+    def secondary_mass(mass_ratio, mass_1, beta, mmin, delta_m):
+        top = mmin + delta_m
+        above = jnp.where(mass_1 > top, (mass_1 ** (beta + 1) - top ** (beta + 1)) / (beta + 1), 0.0)
+        norm = jnp.maximum(in_taper(mass_1, beta, mmin, delta_m) + above, 1e-12)
+        return mass_1 ** (beta + 1) * mass_ratio**beta * taper(mass_ratio * mass_1, mmin, delta_m) / norm
+
+    return secondary_mass
+
+
+def by_table(mass_1, beta, mmin, delta_m):
     grid = mmin + delta_m * STEPS
     heights = grid**beta * taper(grid, mmin, delta_m)
-    table = (jnp.cumsum(heights) - heights / 2) * delta_m * STEPS[1]
-    above = (jnp.maximum(mass_1, grid[-1]) ** (beta + 1) - grid[-1] ** (beta + 1)) / (beta + 1)
-    norm = jnp.interp(mass_1, grid, table) + above
-    mass_2 = mass_ratio * mass_1
-    return mass_1 * mass_2**beta * taper(mass_2, mmin, delta_m) / jnp.maximum(norm, 1e-12)
+    return jnp.interp(mass_1, grid, (jnp.cumsum(heights) - heights / 2) * delta_m * STEPS[1])
+
+
+def by_polynomial(mass_1, beta, mmin, delta_m):
+    """The integral over S(x) x^2 is smooth, so a polynomial through ten nodes follows it."""
+    nodes = 0.525 - 0.475 * np.cos(np.linspace(0, np.pi, 10))
+    grid = mmin + delta_m * nodes[:, None] * STEPS
+    smooth = jnp.trapezoid(grid**beta * taper(grid, mmin, delta_m), grid) / (taper(nodes, 0, 1) * nodes**2)
+    x, fit = jnp.clip((mass_1 - mmin) / delta_m, 0, 1), 0.0
+    for coefficient in np.linalg.inv(np.vander(2 * nodes - 1)) @ smooth:
+        fit = fit * (2 * x - 1) + coefficient
+    return fit * taper(mass_1, mmin, delta_m) * x**2
 
 
 def magnitude(a_1, mu_chi, var_chi):
@@ -64,13 +82,13 @@ def history(redshift, lamb):
     return (1 + redshift) ** lamb
 
 
-def model():
-    """Some priors are narrower than the preset's, to keep these simple formulas valid. That does not change the time."""
+def model(in_taper):
+    """Some priors are narrower than the preset's, to keep these simple formulas valid."""
     masses = {"alpha": (-4, 12), "mmin": (2, 10), "mmax": (30, 100), "lam": (0, 1), "mpp": (20, 50)}
     return (
         tj.model(primary_mass, masses | {"sigpp": (1, 10), "delta_m": (0.5, 10)}, support={"mass_1": (2, 100)})
-        * tj.model(secondary_mass, {"beta": (-0.5, 7)}, given="mass_1")
+        * tj.model(mass_ratio_with(in_taper), {"beta": (-0.5, 7)}, given="mass_1")
         * tj.models.rate_history(history, {"lamb": (-10, 10)})
         * tj.both_holes(tj.model(magnitude, {"mu_chi": (0.25, 0.7), "var_chi": (0.005, 0.035)}))
         * tj.model(tilts, {"xi_spin": (0, 1), "sigma_spin": (0.1, 4)})
-    ).named("plain functions")
+    ).named(f"plain functions {in_taper.__name__.replace('_', ' ')}")

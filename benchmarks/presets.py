@@ -1,6 +1,6 @@
 """The gradient time of every preset, and of plain-function copies of lvk-default, relative to lvk-default.
 
-"plain spins" has a user's functions for magnitudes and tilts, and "plain functions" for everything.
+The copies differ in how they normalise the mass ratio: by a polynomial, as the preset does, or by `jnp.interp`.
 """
 
 from functools import partial
@@ -26,9 +26,9 @@ def main() -> None:
     parser.add_argument("--presets", nargs="*", choices=PRESETS, default=list(PRESETS), metavar="NAME")
     arguments = parser.parse_args()
     config = common.config_of(arguments)
-    data, plain = config.load_data(), plain_model.model()
-    plain_spins = tj.preset(REFERENCE).replace(plain.part("a_1", "a_2", "cos_tilt_1")).named("plain spins")
-    models = {model.name: model for model in (*map(tj.preset, (REFERENCE, *arguments.presets)), plain_spins, plain)}
+    data = config.load_data()
+    copies = [plain_model.model(norm) for norm in (plain_model.by_polynomial, plain_model.by_table)]
+    models = {model.name: model for model in (*map(tj.preset, (REFERENCE, *arguments.presets)), *copies)}
     likelihoods = {name: config.build_likelihood(model, data) for name, model in models.items()}
     compiled: list[Call] = in_parallel(partial(likelihood_call, kind="gradient"), likelihoods.values())
     calls = dict(zip(models, compiled, strict=True))
@@ -47,10 +47,10 @@ def main() -> None:
         for name, model in models.items()
     ]
     point = typical_params(models[REFERENCE])
-    difference = float(likelihoods[plain.name](point) - likelihoods[REFERENCE](point))
+    difference = max(abs(float(likelihoods[copy.name](point) - likelihoods[REFERENCE](point))) for copy in copies)
     print(f"{timing.hardware_line(timing.hardware())}\n{size_line(size(data.events, data.injections))}")
     print(pd.DataFrame(rows).to_string(index=False, float_format="{:.2f}".format))
-    print(f"At typical parameters, ln L of the plain functions differs from the preset's by {difference:.4f}")
+    print(f"At typical parameters, ln L of the copies differs from the preset's by at most {difference:.4f}")
     common.save({"hardware": timing.hardware(), "models": rows, "plain_difference": difference}, arguments.json)
 
 

@@ -54,18 +54,18 @@ class Speed:
         from matplotlib.figure import Figure
 
         with_factors = len(self.factors) > 0
-        figure = Figure(figsize=(11 if with_factors else 6, 4), layout="constrained")
+        figure = Figure(figsize=(11 if with_factors else 6, 4.5), layout="constrained")
         by_batch, *by_factor = figure.subplots(1, 1 + with_factors, squeeze=False)[0]
         figure.suptitle(f"{self._title()}\n{hardware_line(self.hardware)}", fontsize="medium", parse_math=False)
         colours = {kind: f"C{index}" for index, kind in enumerate(self.timings["kind"].unique())}
         for (kind, precision), rows in self.timings.groupby(["kind", "precision"], sort=False):
             style = "o-" if precision == "float32" else "s--"
-            by_batch.loglog(rows["batch"], 1e3 * rows["seconds"], style, c=colours[kind], label=f"{kind}, {precision}")
+            by_batch.semilogx(rows["batch"], 1e3 * rows["seconds"], style, c=colours[kind], label=f"{kind}, {precision}")
         batches = self.timings["batch"].unique()
         by_batch.set_xticks(batches, map(str, batches))
         by_batch.set_xticks([], minor=True)
-        by_batch.set(xlabel="points per call", ylabel="ms per point")
-        by_batch.legend(fontsize="small")
+        by_batch.set(xlabel="points per call", ylabel="ms per point", ylim=(0, None))
+        figure.legend(loc="outside lower center", ncols=3, fontsize="small", frameon=False)
         for axes in by_factor:
             labels = [textwrap.fill(textwrap.shorten(name, 90), 32) for name in self.factors["factor"]]
             axes.barh(range(len(labels)), 1e3 * self.factors["seconds"], color=colours["gradient"])

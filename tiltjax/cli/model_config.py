@@ -1,7 +1,8 @@
 """The `[model]` table of a config, which also serves for each of `[[models]]` and for their parts."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from operator import mul
 from pathlib import Path
@@ -88,7 +89,8 @@ class ModelConfig(Table):
         else:
             own = {name: priors.pop(name) for name in list(priors) if _accepts(source, name)}
             _check_options(self.options, models.model, ignored=("function", "priors", "constraints"))
-            model = models.model(source, own, **self.options)
+            with _options_of(self.use):
+                model = models.model(source, own, **self.options)
         model = model.part(*self.only) if self.only else model
         model = model.rename(self.rename) if self.rename else model
         model = models.both_holes(model, identical=self.both_holes is True) if self.both_holes else model
@@ -138,9 +140,15 @@ def _built_in(name: str, options: dict[str, Any]) -> "Model":
     if name not in parts:
         raise unknown_name("part or preset", name, [*parts, *models.PRESETS])
     _check_options(options, parts[name])
-    try:
+    with _options_of(name):
         return parts[name](**options)
-    except TypeError as error:
+
+
+@contextmanager
+def _options_of(name: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, AttributeError) as error:
         raise TiltjaxError(f"The `options` of {name} do not fit: {error}.") from error
 
 

@@ -11,7 +11,7 @@ from tiltjax.errors import unknown_name
 class Table(BaseModel):
     """A table of a config, which refuses keys that it does not know."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
 
 
 def explain(error: ValidationError, root: type[BaseModel]) -> str:

@@ -71,8 +71,8 @@ def preview(plan: Plan, hours: float | None = None, partition: str | None = None
 
 def submit(plan: Plan, hours: float | None = None, partition: str | None = None) -> str:
     """Queue the jobs, and say which they are."""
-    if not shutil.which("sbatch"):
-        raise TiltjaxError("There is no sbatch here. Submit from a Slurm login node, or pass --scheduler htcondor.")
+    if not (shutil.which("sbatch") and shutil.which("srun")):
+        raise TiltjaxError("There is no Slurm here. Submit from a login node, or pass --scheduler htcondor.")
     lines: list[str] = []
     after = None
     for stage, tasks in plan.stages.items():
