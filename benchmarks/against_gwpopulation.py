@@ -18,11 +18,11 @@ from workers import Worker
 import tiltjax as tj
 from tiltjax.bench import timing
 from tiltjax.bench.calls import KINDS, as_rows, size_line, typical_points
+from tiltjax.cli.config import Config
 from tiltjax.inference.parallel import cores
 
 
-def compare(arguments: argparse.Namespace) -> dict[str, Any]:
-    config = common.config_of(arguments)
+def compare(config: Config, arguments: argparse.Namespace) -> dict[str, Any]:
     ours = Worker(contenders.tiltjax, config, arguments.schedule)
     theirs = Worker(contenders.gwpopulation, config, arguments.grid)
     workers, kinds = {"tiltjax": ours, "gwpopulation": theirs}, {"tiltjax": KINDS, "gwpopulation": KINDS[:2]}
@@ -84,18 +84,22 @@ def show(figures: dict[str, Any]) -> None:
         print(f"{library}: build {own['build_seconds']:.1f} s; compile {compiles}; peak memory {memory}")
 
 
-def main() -> None:
+def parser() -> argparse.ArgumentParser:
     parser = common.parser(__doc__)
     common.add_timing_options(parser, rounds=7, duration=0.5)
     parser.add_argument("--batches", type=int, nargs="+", help="points per call, beside 1 (default: 16 128 on a GPU)")
     parser.add_argument("--schedule", choices=["cpu", "gpu"], help="tiltjax's, by default that of the device")
     parser.add_argument("--points", type=Path, help="a CSV of parameters at which to compare ln L")
     parser.add_argument("--grid", type=int, nargs=2, default=contenders.GRID, help="GWPopulation's, in mass and ratio")
-    arguments = parser.parse_args()
-    figures = compare(arguments)
+    return parser
+
+
+def main() -> None:
+    arguments = parser().parse_args()
+    figures = compare(common.config_of(arguments), arguments)
     show(figures)
     common.save(figures, arguments.json)
 
 
 if __name__ == "__main__":
-    main()
+    common.run(main)

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from workers import Worker
+from workers import in_fresh_process
 
 import tiltjax as tj
 from tiltjax.bench import timing
@@ -14,7 +14,7 @@ from tiltjax.cli.config import Config
 def cold_run(config: Config, **settings: Any) -> dict[str, Any]:
     """Its `seconds` run from starting Python to having the posterior and evidence. `settings` are the likelihood's."""
     start = time.perf_counter()
-    figures = Worker(_run, config, settings)("copy")
+    figures = in_fresh_process(_run, config, settings)
     return figures | {"seconds": time.perf_counter() - start}
 
 

@@ -2,20 +2,34 @@
 
 import argparse
 import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tiltjax.cli.config import Config, load_config
+from tiltjax.cluster.plan import Task
+from tiltjax.errors import TiltjaxError
 from tiltjax.files import atomic_path
 
 
-def parser(description: str | None, with_data: bool = True) -> argparse.ArgumentParser:
+def run(main: Callable[[], None]) -> None:
+    try:
+        main()
+    except TiltjaxError as error:
+        sys.exit(f"Error: {error}")
+
+
+def parser(description: str | None, with_json: bool = True) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    if with_data:
-        made.add_argument("config", nargs="?", default="gwtc3", help="a TOML file or a shipped config (default gwtc3)")
-        made.add_argument("--events", type=Path, help="in place of the config's")
-        made.add_argument("--injections", type=Path, help="in place of the config's")
-    made.add_argument("--json", type=_new_path, help="also write the figures to this new file")
+    made.add_argument("config", nargs="?", default="gwtc3", help="a TOML file or a shipped config (default gwtc3)")
+    made.add_argument("--events", type=Path, help="in place of the config's")
+    made.add_argument("--injections", type=Path, help="in place of the config's")
+    if with_json:
+        made.add_argument("--json", type=_new_path, help="also write the figures to this new file")
     return made
 
 
@@ -28,13 +42,26 @@ def config_of(arguments: argparse.Namespace) -> Config:
     return load_config(arguments.config, arguments.events, arguments.injections)
 
 
+def data_options(arguments: argparse.Namespace) -> list[str]:
+    return [f"--{name}={path}" for name in ("events", "injections") if (path := getattr(arguments, name))]
+
+
+def timed_command(*words: str, cache: Path | None = None) -> tuple[float, int]:
+    """The time and exit status of `tiltjax WORDS`, with this compilation cache or none. A failure's output is shown."""
+    caching = {"JAX_ENABLE_COMPILATION_CACHE": str(cache is not None), "JAX_COMPILATION_CACHE_DIR": str(cache or "")}
+    start = time.perf_counter()
+    done = subprocess.run(Task(words).command, env=os.environ | caching, capture_output=True, text=True)
+    print(done.stderr[-2000:] if done.returncode else "", end="", file=sys.stderr)
+    return time.perf_counter() - start, done.returncode
+
+
 def ratio_line(ratio: dict[str, float]) -> str:
     return "{median:.3g} ({low:.3g} to {high:.3g})".format(**ratio)
 
 
-def save(figures: dict[str, Any], path: Path | None) -> None:
+def save(figures: dict[str, Any], path: Path | None, overwrite: bool = False) -> None:
     if path:
-        with atomic_path(path) as temporary:
+        with atomic_path(path, overwrite) as temporary:
             temporary.write_text(json.dumps(figures, indent=2) + "\n")
 
 

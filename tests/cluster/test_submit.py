@@ -15,7 +15,7 @@ from tiltjax.cluster.plan import Plan, Resources, Task
 AWKWARD = 'my run\'s "best" `pwd`; #1'
 # The submit commands that tiltjax writes, each as the manual page condor_submit(1) of HTCondor 25 spells it.
 IN_THE_MANUAL = {
-    *("universe", "executable", "output", "error", "log", "should_transfer_files", "transfer_executable", "getenv"),
+    *("universe", "executable", "output", "error", "log", "should_transfer_files", "getenv"),
     *("request_cpus", "request_memory", "request_disk", "request_gpus", "accounting_group", "accounting_group_user"),
     *("job_max_vacate_time", "want_graceful_removal", "on_exit_remove"),
 }

@@ -70,7 +70,6 @@ def _description(resources: Resources) -> str:
         "error": "$(task).err",
         "log": "tasks.log",
         "should_transfer_files": "NO",
-        "transfer_executable": "False",
         "getenv": _ENVIRONMENT,
         "request_cpus": resources.cpus,
         "request_memory": f"{resources.memory_gb}GB",
