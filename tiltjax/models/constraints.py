@@ -18,7 +18,8 @@ Values = Mapping[str, Array]
 Priors = Mapping[str, Prior | float]
 Bounds = Callable[[Array], tuple[Array | float, Array | float]]
 
-_TABLE_POINTS = 4097
+_TABLE_SIDE = 64
+_TABLE_POINTS = _TABLE_SIDE**2 + 1
 
 
 class Block(ABC):
@@ -57,8 +58,10 @@ class Between:
         bounds = {new.get(name, name): limits for name, limits in self.bounds.items()}
         return replace(self, hub=new.get(self.hub, self.hub), bounds=bounds)
 
-    def block(self, priors: Priors) -> Block:
-        return _BetweenBlock(self, priors)
+    def block(self, priors: Priors) -> Block | None:
+        """None where the priors keep within the bounds by themselves."""
+        block = _BetweenBlock(self, priors)
+        return block if self.conditional or block.marginal.total < 1 - 1e-12 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,7 +216,11 @@ class _LinearDensity:
         return index, jnp.asarray(self.areas)[index], heights[index], heights[index + 1] - heights[index]
 
     def icdf(self, unit: Array) -> Array:
-        index, area, height, slope = self._cell(jnp.searchsorted(self.areas, unit, method="compare_all") - 1)
+        # A search by row and then by column needs no loop, which would slow every step of NUTS.
+        starts, wanted = self.areas[:-1].reshape(_TABLE_SIDE, _TABLE_SIDE), jnp.asarray(unit)[..., None]
+        row = jnp.sum(starts[1:, 0] < wanted, axis=-1)
+        column = jnp.sum(jnp.asarray(starts)[row, 1:] < wanted, axis=-1)
+        index, area, height, slope = self._cell(row * _TABLE_SIDE + column)
         root = jnp.sqrt(jnp.maximum(height**2 + 2 * slope * (unit - area), 1e-37))
         return self.start + self.step * (index + jnp.clip(2 * (unit - area) / (height + root), 0.0, 1.0))
 
