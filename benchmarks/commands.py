@@ -40,6 +40,7 @@ def time_commands(arguments: argparse.Namespace, scratch: Path) -> Rows:
         "submit --dry-run": ["submit", *problem, "--dry-run", "--out={}/submit"],
         "bench --quick": ["bench", *problem, "--quick", "--out={}/bench"],
         "run": ["run", *problem, "--out={}/run"],
+        "calibrate, 2 catalogs": ["calibrate", "calibrate-lvk-default", "--catalogs=2", "--out={}/calibrate"],
         "report": ["report", "{}/run", f"--config={arguments.config}", *problem[1:], "--out={}/report"],
         "compare, two presets": [
             "compare",

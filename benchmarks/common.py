@@ -49,6 +49,7 @@ def data_options(arguments: argparse.Namespace) -> list[str]:
 def timed_command(*words: str, cache: Path | None = None) -> tuple[float, int]:
     """The time and exit status of `tiltjax WORDS`, with this compilation cache or none. A failure's output is shown."""
     caching = {"JAX_ENABLE_COMPILATION_CACHE": str(cache is not None), "JAX_COMPILATION_CACHE_DIR": str(cache or "")}
+    caching["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"  # as the command sets it for its own cache
     start = time.perf_counter()
     done = subprocess.run(Task(words).command, env=os.environ | caching, capture_output=True, text=True)
     print(done.stderr[-2000:] if done.returncode else "", end="", file=sys.stderr)

@@ -97,9 +97,11 @@ def test_bad_requests_are_refused_before_anything_is_written(comparison, tmp_pat
     assert not (tmp_path / "results").exists()
 
 
-def test_finished_work_and_misspelt_presets_are_not_queued(tmp_path):
+def test_work_that_would_fail_or_is_finished_is_not_queued(tmp_path):
     config = tiny.write_project(tmp_path, tiny.DATA + '[model]\npreset = "lvk-defualt"')
     assert "'lvk-default'" in tiny.refusal_of("submit", config, "--out", tmp_path, "--dry-run")
+    on_gpu = tiny.write_project(tmp_path / "gpu", tiny.DATA + tiny.MODEL + '[likelihood]\ndevice = "gpu"')
+    assert "--gpus 1" in tiny.refusal_of("submit", on_gpu, "--dry-run")
     (tmp_path / "result.nc").touch()
     assert "already exists" in tiny.refusal_of("submit", config, "--out", tmp_path, "--dry-run")
 

@@ -6,7 +6,7 @@ import typer
 
 from tiltjax.bench import FILES
 from tiltjax.cli import options
-from tiltjax.cli.run import require_writable
+from tiltjax.cli.runtime import require_writable
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.files import refuse_existing
 
@@ -19,6 +19,7 @@ def bench(
     model: Annotated[str | None, typer.Option(help="Which of the config's [[models]] to time.")] = None,
     batch: Annotated[list[int] | None, typer.Option(min=1, help="Points per call; may be repeated.")] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Leave out the factors and the other precision.")] = False,
+    device: options.DeviceOption = None,
     overwrite: options.OverwriteOption = False,
 ) -> None:
     """Time a model's compilation, values and gradients, and write bench.json and bench.png."""
@@ -42,7 +43,7 @@ def bench(
 
     # The compile times would otherwise be those of reading the cache.
     jax.config.update("jax_enable_compilation_cache", False)
-    likelihood = settings.build_likelihood(chosen, settings.load_data())
+    likelihood = settings.build_likelihood(chosen, settings.load_data(), device)
     speed = (
         benchmark(likelihood, batches=batch, precisions=(), factors=False)
         if quick

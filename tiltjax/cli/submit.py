@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tiltjax.cli import options
-from tiltjax.cli.run import require_writable
+from tiltjax.cli.runtime import require_writable
 from tiltjax.errors import TiltjaxError
+from tiltjax.files import CHECKPOINT_FILE
 
 if TYPE_CHECKING:
     from tiltjax.cli.config import Config
@@ -49,6 +50,8 @@ def submit(
     extra = {key.strip().lstrip("-"): value.strip() for key, _, value in (text.partition("=") for text in option or ())}
     resources = Resources(gpus, cpus, memory_gb, account, extra)
     settings = load_config(config, events, injections, seed)
+    if settings.likelihood.device == "gpu" and not gpus:
+        raise TiltjaxError(f'{config} has device = "gpu". Ask for one with --gpus 1.')
     folder = settings.out_folder(out).absolute()
     require_writable(folder)
 
@@ -78,7 +81,7 @@ def submit(
 
 def _refuse_finished(path: Path) -> None:
     # There is no --overwrite: a requeued job would throw away its own work.
-    if path.exists():
+    if path.exists() and not path.with_name(CHECKPOINT_FILE).exists():
         raise TiltjaxError(f"{path} already exists. Choose another --out, or remove that folder.")
 
 
