@@ -13,6 +13,7 @@ _HOMES = {
     "edges": ["edge"],
     "data": ["load_events", "load_injections", "save_events", "save_injections"],
     "models": ["LogUniform", "Model", "Normal", "Uniform", "both_holes", "mixture", "model", "preset", "zero_spin"],
+    "inference.calibration": ["calibrate"],
     "inference.likelihood": ["Likelihood"],
     "inference.preflight": ["check"],
     "inference.sampling": ["sample"],

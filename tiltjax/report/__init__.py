@@ -5,6 +5,7 @@ from typing import Any
 
 # Names load on first use, so that a table or an export does not wait for matplotlib.
 _HOMES = {
+    "calibration": ["plot_calibration"],
     "checks": ["plot_audit", "plot_bayes_factors", "plot_informed", "plot_leave_one_out", "plot_predictive_check"],
     "comparison_page": ["load_comparison", "write_comparison_report"],
     "corners": ["plot_branching_ratios", "plot_corner"],
