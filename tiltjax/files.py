@@ -12,7 +12,13 @@ from filelock import FileLock, Timeout
 
 from tiltjax.errors import TiltjaxError
 
+CHECKPOINT_FILE = "checkpoint.npz"
 _NEARLY_FULL_BYTES = 65536
+
+
+def cache_directory() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tiltjax"
+    return Path(os.environ.get("TILTJAX_CACHE") or default).expanduser()
 
 
 def refuse_existing(path: str | os.PathLike[str], overwrite: bool = False) -> None:

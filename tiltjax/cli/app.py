@@ -11,28 +11,33 @@ import typer
 
 from tiltjax import __version__
 from tiltjax.cli.bench import bench
+from tiltjax.cli.calibrate import calibrate
 from tiltjax.cli.check import check
+from tiltjax.cli.compare import compare
 from tiltjax.cli.fetch import fetch
 from tiltjax.cli.models import models
 from tiltjax.cli.prepare import prepare
 from tiltjax.cli.report import report
 from tiltjax.cli.run import run
+from tiltjax.cli.runtime import use_compilation_cache
 from tiltjax.cli.simulate import simulate
 from tiltjax.cli.submit import submit
-from tiltjax.errors import TiltjaxError
+from tiltjax.cluster.statuses import BAD_INPUT, INTERRUPTED, PREEMPTED
+from tiltjax.errors import Preempted, TiltjaxError
 
 COMMANDS: list[Callable[..., None]] = [
     run,
+    compare,
     report,
     check,
     models,
     simulate,
+    calibrate,
     fetch,
     prepare,
     bench,
     submit,
 ]
-BAD_INPUT, INTERRUPTED = 1, 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -63,6 +68,8 @@ def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
             if os.environ.get("TILTJAX_DEBUG"):
                 raise
             message, status = f"Error: {_explain(error)}", BAD_INPUT
+        except Preempted as signal:
+            message, status = f"Stopped by {signal}. The same command resumes.", PREEMPTED
         except KeyboardInterrupt:
             message, status = "Interrupted.", INTERRUPTED
         typer.echo(message, err=True)
@@ -83,4 +90,12 @@ for _command in COMMANDS:
 
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
-    app(prog_name="tiltjax")
+    use_compilation_cache()
+    try:
+        app(prog_name="tiltjax")
+    except SystemExit as stop:
+        if stop.code in (PREEMPTED, INTERRUPTED):
+            # All is saved. Threads that still compile, or wait for other processes, must not hold up the exit.
+            sys.stdout.flush()
+            os._exit(stop.code)
+        raise

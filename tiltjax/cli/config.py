@@ -47,6 +47,8 @@ class LikelihoodConfig(_Keywords):
     zero_spin_width: PositiveFloat | None = None
     zero_spin_width_injections: PositiveFloat | None = None
     selection_spins: bool | None = None
+    device: Literal["cpu", "gpu"] | None = None
+    memory_gb: PositiveFloat | None = None
 
 
 class SamplerConfig(_Keywords):
@@ -58,10 +60,15 @@ class SamplerConfig(_Keywords):
     min_ess: PositiveInt | None = None
     max_rhat: float | None = Field(None, gt=1)
     max_draws: PositiveInt | None = None
+    evidence: bool | None = None
 
 
 class CompareConfig(_Keywords):
+    """The keywords of `tj.compare`."""
+
     reference: str | None = None
+    error: PositiveFloat | None = None
+    share_work: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -134,10 +141,14 @@ class Config(Table):
         mock = simulate(self.true_model(), self.simulate.truth, **self.simulate.keywords("truth", "model"))
         return Data(mock.events, mock.injections, dict(mock.truth))
 
-    def build_likelihood(self, model: "Model", data: Data) -> "Likelihood":
+    def build_likelihood(self, model: "Model", data: Data, device: str | None = None) -> "Likelihood":
         from tiltjax.inference.likelihood import Likelihood
 
-        return Likelihood(model, data.events, data.injections, **self.likelihood.keywords())
+        return Likelihood(model, data.events, data.injections, **self.likelihood_keywords(device))
+
+    def likelihood_keywords(self, device: str | None) -> dict[str, Any]:
+        """`device` is the command line's, and overrides the config's."""
+        return self.likelihood.keywords() | ({"device": device} if device else {})
 
     def record(self, data: Data) -> dict[str, Any]:
         """What `result.with_attrs` should add, so that `tiltjax report` finds the model and the data again."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tiltjax.cli.prepare import describe_events, describe_injections
+from tiltjax.files import cache_directory
 
 if TYPE_CHECKING:
     from tiltjax.data.zenodo import RemoteFile, Zenodo
@@ -28,7 +29,7 @@ def fetch(
     from tiltjax.data.zenodo import Zenodo, require_space
 
     prepared = cache.catalog_path(catalog, "events").parent
-    directory = cache.cache_directory() / "downloads"
+    directory = cache_directory() / "downloads"
     zenodo = Zenodo(server, notify=typer.echo)
     files = gwtc3.remote_files(zenodo, full)
     left = sum(file.bytes_left(directory) for file in files)

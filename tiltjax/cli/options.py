@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-NOT_CONVERGED = 3
-
 ConfigArgument = Annotated[
     str, typer.Argument(help="A TOML file, or the name of a shipped config such as quickstart.", show_default=False)
 ]
@@ -15,3 +13,7 @@ InjectionsOption = Annotated[Path | None, typer.Option(help="Injections, in plac
 OutOption = Annotated[Path | None, typer.Option(help="The folder to write. Default: results/<config's name>.")]
 SeedOption = Annotated[int | None, typer.Option(min=0, help="The sampler's seed, in place of the config's.")]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace results that exist.")]
+DeviceOption = Annotated[str | None, typer.Option(help="cpu or gpu. A missing GPU is an error. Default: a GPU if any.")]
+DistributedOption = Annotated[
+    bool, typer.Option("--distributed", help="Run as one of several processes, as under srun.")
+]

@@ -1,16 +1,18 @@
 """`tiltjax run`: one model on one data set."""
 
-import os
 from pathlib import Path
 
 import typer
 
 from tiltjax.cli import options
 from tiltjax.cli.report import report_after_saving
-from tiltjax.errors import TiltjaxError
-from tiltjax.files import refuse_existing
+from tiltjax.cli.runtime import holding, join_processes, require_writable
+from tiltjax.cluster.statuses import NOT_CONVERGED
+from tiltjax.files import CHECKPOINT_FILE, refuse_existing
+from tiltjax.signals import stopping_on_signals
 
 
+@stopping_on_signals()
 def run(
     config: options.ConfigArgument,
     events: options.EventsOption = None,
@@ -18,8 +20,10 @@ def run(
     out: options.OutOption = None,
     seed: options.SeedOption = None,
     overwrite: options.OverwriteOption = False,
+    device: options.DeviceOption = None,
+    distributed: options.DistributedOption = False,
 ) -> None:
-    """Fit a model, and write result.nc and report.html.
+    """Fit a model, and write result.nc and report.html. The same command resumes a run that was stopped.
 
     A run that does not converge is saved all the same, and exits with status 3.
     """
@@ -27,26 +31,35 @@ def run(
 
     settings = load_config(config, events, injections, seed)
     folder = settings.out_folder(out)
-    for name in ("result.nc", "report.html"):
-        refuse_existing(folder / name, overwrite)
+    result_file, checkpoint = folder / "result.nc", folder / CHECKPOINT_FILE
+    saved = not overwrite and _stopped_after_saving(result_file, checkpoint)
+    for path in () if saved else (result_file, folder / "report.html"):
+        refuse_existing(path, overwrite)
     require_writable(folder)
+    if distributed:
+        join_processes()
     model = settings.build_model()
     data = settings.load_data()
-    likelihood = settings.build_likelihood(model, data)
+    likelihood = settings.build_likelihood(model, data, device)
 
     from tiltjax.inference.sampling import sample
 
-    result = sample(likelihood, **settings.sampler.keywords()).with_attrs(**settings.record(data))
-    result.save(folder / "result.nc", overwrite)
-    typer.echo(f"\n{result.summary()}\n\nWrote {folder / 'result.nc'}")
-    report_after_saving(result, folder, likelihood, overwrite)
+    with holding(folder) as writes:
+        result = sample(likelihood, **settings.sampler.keywords(), checkpoint=folder).with_attrs(
+            **settings.record(data)
+        )
+        if writes:
+            if not saved:
+                result.save(result_file, overwrite)
+            typer.echo(f"\n{result.summary()}\n\nWrote {result_file}")
+            # The audit would need every process. `tiltjax report` adds it later.
+            report_after_saving(result, folder, None if distributed else likelihood, overwrite or saved)
+            checkpoint.unlink(missing_ok=True)
     if not result.converged:
         typer.echo("This run did not converge. Raise max_draws under [sampler], or see the messages above.", err=True)
-        raise typer.Exit(options.NOT_CONVERGED)
+        raise typer.Exit(NOT_CONVERGED)
 
 
-def require_writable(folder: Path) -> None:
-    """Stop now, and not after the work, if nothing can be written in `folder`. Creates nothing."""
-    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        raise TiltjaxError(f"Cannot write in {folder}: {existing} is not a folder that you can write in.")
+def _stopped_after_saving(result_file: Path, checkpoint: Path) -> bool:
+    """The checkpoint goes last, so one that is older than the result belongs to a run that lacks only its report."""
+    return result_file.exists() and checkpoint.exists() and checkpoint.stat().st_mtime <= result_file.stat().st_mtime

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tiltjax.cli import options
-from tiltjax.cli.run import require_writable
+from tiltjax.cli.runtime import require_writable
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.files import atomic_path, refuse_existing
 

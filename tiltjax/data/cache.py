@@ -1,16 +1,11 @@
 """Where `tiltjax fetch` keeps catalogs."""
 
-import os
 from pathlib import Path
 
 from tiltjax.errors import TiltjaxError, unknown_name
+from tiltjax.files import cache_directory
 
 CATALOGS = ("gwtc3",)
-
-
-def cache_directory() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tiltjax"
-    return Path(os.environ.get("TILTJAX_CACHE") or default).expanduser()
 
 
 def catalog_path(catalog: str, content: str) -> Path:

@@ -28,12 +28,16 @@ def stage_draws(task: Task) -> int:
     return _STAGE_DRAWS_PER_PARAMETER * (task.size + 2)
 
 
-def adapt(task: Task, key: str, target: Target, proposal: Proposal) -> Adapted:
-    """Draw, flatten the weights until enough draws count, and fit to them; until no flattening is needed."""
+def adapt(task: Task, key: str, target: Target, proposal: Proposal, first: Points | None = None) -> Adapted:
+    """Draw, flatten the weights until enough draws count, and fit to them; until no flattening is needed.
+
+    `first` are draws from the proposal that are already at hand.
+    """
     count, batches = stage_draws(task), []
     wanted = _EFFECTIVE_SHARE * count
     for stage in range(_MOST_STAGES):
-        batches.append(points := task.draw(f"{key}/{stage}", proposal, count))
+        points = first if first is not None and stage == 0 else task.draw(f"{key}/{stage}", proposal, count)
+        batches.append(points)
         recent = [target.log_weights(batch) for batch in batches[-3:]]
         if np.isfinite(recent[-1]).any() and sum(map(effective_size, recent)) >= wanted:
             return Adapted(refit(task, f"{key}/fit", target, batches[-3:]), batches, True)
@@ -64,7 +68,7 @@ def refit(
 
 
 def _fit(task: Task, key: str, positions: np.ndarray, weights: np.ndarray) -> Proposal:
-    return task.checkpoint.step(key, Proposal, lambda: fit_proposal(positions, weights, task.random(key)))
+    return task.step(key, Proposal, lambda: fit_proposal(positions, weights, task.random(key)))
 
 
 def _nearest_to_passing(points: Points, target: Target, count: int, stalled: bool) -> np.ndarray:

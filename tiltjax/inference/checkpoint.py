@@ -2,22 +2,20 @@
 
 import json
 import os
-import signal
-import threading
 import time
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
-from tiltjax.errors import Preempted, TiltjaxError
-from tiltjax.files import atomic_path, exclusive_use
+from tiltjax.errors import TiltjaxError
+from tiltjax.files import CHECKPOINT_FILE, atomic_path, exclusive_use
+from tiltjax.signals import stopping_on_signals
 
-CHECKPOINT_FILE = "checkpoint.npz"
 Record = TypeVar("Record", bound=tuple)
 
 
@@ -99,7 +97,7 @@ def is_writer() -> bool:
 def open_checkpoint(
     folder: str | os.PathLike[str] | None, identity: Callable[[], Mapping[str, Any]]
 ) -> Iterator[Checkpoint]:
-    """Hold `folder` for this run alone, and save its checkpoint however the block ends."""
+    """Hold `folder` for this run alone, and save its checkpoint when the block ends or is interrupted."""
     if folder is None:
         yield Checkpoint()
         return
@@ -107,26 +105,10 @@ def open_checkpoint(
         if is_writer():
             stack.enter_context(exclusive_use(Path(folder)))
         checkpoint = Checkpoint(Path(folder) / CHECKPOINT_FILE, identity())
-        stack.enter_context(_stopping_on_signals())
+        stack.enter_context(stopping_on_signals())
         try:
             yield checkpoint
-        finally:
+        except (KeyboardInterrupt, MemoryError):
             checkpoint.save()
-
-
-@contextmanager
-def _stopping_on_signals() -> Iterator[None]:
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGTERM, signal.SIGUSR1) if is_main else ()
-
-    def stop(number: int, _: object) -> NoReturn:
-        for each in numbers:
-            signal.signal(each, signal.SIG_IGN)  # a second signal must not cut the saving short
-        raise Preempted(signal.Signals(number).name)
-
-    previous = {number: signal.signal(number, stop) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+            raise
+        checkpoint.save()

@@ -1,5 +1,6 @@
 """The hierarchical likelihood of a population model."""
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 
 from tiltjax.columns import COLUMNS
 from tiltjax.data import check_pairing, load_events, load_injections
@@ -18,7 +20,7 @@ from tiltjax.inference import any_precision
 from tiltjax.inference.cuts import Cut, make_cut
 from tiltjax.inference.estimate import Estimate
 from tiltjax.inference.estimator import Estimator
-from tiltjax.inference.parallel import map_points
+from tiltjax.inference.parallel import compile_map, map_points
 from tiltjax.inference.runs import make_runs
 from tiltjax.kernel.schedule import Schedule, plan_schedule
 from tiltjax.kernel.tiles import WEIGHT, unpack
@@ -84,9 +86,7 @@ class Likelihood(eqx.Module):
         cut = make_cut(cuts, {name: len(event) for name, event in events.items()}, max_variance)
         widths = (zero_spin_width, zero_spin_width_injections)
         _check_settings(precision, widths)
-        _check_coverage(model, events)
-        check_model(model)
-        check_pairing(events, injections, model.support)
+        check_inputs(model, events, injections)
         runs = make_runs(events, injections, model.sectors, widths, selection_spins)
         plan = plan_schedule(sum(len(run.rows[WEIGHT]) for run in runs), precision, device, schedule, memory_gb)
         self.estimator = Estimator.build(model, runs, precision, plan)
@@ -168,6 +168,11 @@ class Likelihood(eqx.Module):
         estimate = map_points(Estimator.estimate, self.estimator, points or {"": np.zeros(1)}, self.schedule)
         return jax.tree.map(lambda values: values.reshape(shape + values.shape[1:]), estimate)
 
+    def compile(self) -> None:
+        """Compile `evaluate` ahead of its first use."""
+        points = dict.fromkeys(self.model.parameters or [""], np.zeros(1))
+        compile_map(Estimator.estimate, self.estimator, points, self.schedule)
+
     def weights(self, params: Params) -> Weights:
         """Every sample's and injection's share, as NumPy arrays."""
         kernel, names = self.estimator.kernel, list(self.events)
@@ -199,8 +204,8 @@ class Likelihood(eqx.Module):
         """
         efficiency = self.evaluate(params).efficiency if efficiency is None else efficiency
         flat = {name: np.broadcast_to(params[name], efficiency.shape).ravel() for name in self.model.parameters}
-        with jax.enable_x64():
-            volume = jax.jit(jax.vmap(self.model.volume, axis_size=efficiency.size))(flat)
+        redshifts = Partial(self.model.volume)
+        volume = map_points(operator.call, redshifts, flat or {"": np.zeros(1)}, self.schedule, batch=128)
         if volume is None:
             return None
         expected = np.random.default_rng(seed).gamma(len(self.events), size=efficiency.shape)
@@ -230,6 +235,13 @@ def _check_settings(precision: str, widths: tuple[float, float]) -> None:
         raise unknown_name("precision", precision, ("float32", "float64"))
     if not all(0 < width <= 1 for width in widths):
         raise TiltjaxError(f"The zero-spin widths are {widths[0]} and {widths[1]}: both must lie in (0, 1].")
+
+
+def check_inputs(model: Model, events: Events, injections: Injections) -> None:
+    """Refuse a faulty model, or data that do not belong with it or with each other."""
+    _check_coverage(model, events)
+    check_model(model)
+    check_pairing(events, injections, model.support)
 
 
 def _check_coverage(model: Model, events: Events) -> None:

@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-COMPONENTS = 4
+from tiltjax.inference.warp import fit_warp, no_warp, unwarped, warped
+
+COMPONENTS = 6
 _DEGREES = 20.0
 # Draws from the prior keep every importance weight bounded.
 _PRIOR_SHARE = 0.02
+# For each dimension, this many imagined draws hold a component to the overall distribution.
+_PSEUDO_DRAWS = 3.5
 
 
 def log_prior(positions: Any) -> Any:
@@ -21,22 +25,23 @@ def log_prior(positions: Any) -> Any:
 class Proposal(NamedTuple):
     """`log_shares` has one entry for each component, and then the prior's.
 
-    `whiteners` are the inverse Cholesky factors of the components' scale matrices.
+    The components live in `warp`ed coordinates. `whiteners` are the inverse Cholesky factors of the components' scale matrices.
     """
 
     log_shares: Any
     means: Any
     whiteners: Any
+    warp: Any
 
     @classmethod
     def prior(cls, size: int) -> "Proposal":
         shares = np.append(np.full(COMPONENTS, -np.inf), 0.0)
-        return cls(shares, np.zeros((COMPONENTS, size)), np.tile(np.eye(size), (COMPONENTS, 1, 1)))
+        return cls(shares, np.zeros((COMPONENTS, size)), np.tile(np.eye(size), (COMPONENTS, 1, 1)), no_warp(size))
 
     @classmethod
-    def of(cls, shares: np.ndarray, means: np.ndarray, scales: np.ndarray) -> "Proposal":
+    def of(cls, shares: np.ndarray, means: np.ndarray, scales: np.ndarray, warp: np.ndarray) -> "Proposal":
         shares = np.append((1 - _PRIOR_SHARE) * shares / shares.sum(), _PRIOR_SHARE)
-        return cls(np.log(shares), means, np.tril(np.linalg.inv(np.linalg.cholesky(scales))))
+        return cls(np.log(shares), means, np.tril(np.linalg.inv(np.linalg.cholesky(scales))), warp)
 
     @property
     def shares(self) -> np.ndarray:
@@ -50,9 +55,9 @@ class Proposal(NamedTuple):
 
     @property
     def covariance(self) -> np.ndarray:
-        offsets = self.means - self.shares @ self.means
-        within = self.scales * _DEGREES / (_DEGREES - 2)
-        return np.einsum("k,kij->ij", self.shares, within + offsets[:, :, None] * offsets[:, None])
+        """Of the components alone, roughly."""
+        alone = self._replace(log_shares=np.append(np.log(self.shares), -np.inf))
+        return np.atleast_2d(np.cov(alone.draw(np.random.default_rng(0), 200 * (self.means.shape[1] + 10)).T))
 
     def draw(self, random: np.random.Generator, count: int) -> np.ndarray:
         picks = random.choice(len(self.log_shares), count, p=np.exp(self.log_shares))
@@ -60,18 +65,19 @@ class Proposal(NamedTuple):
         stretch = np.sqrt(_DEGREES / random.chisquare(_DEGREES, (count, 1)))
         for index, (mean, factor) in enumerate(zip(self.means, np.linalg.inv(self.whiteners), strict=True)):
             rows = picks == index
-            positions[rows] = mean + stretch[rows] * positions[rows] @ factor.T
+            positions[rows] = unwarped(self.warp, mean + stretch[rows] * positions[rows] @ factor.T)
         return positions
 
     def log_prob(self, positions: Any) -> Any:
         """For NumPy or JAX arrays of shape (count, dimensions)."""
-        xp = positions.__array_namespace__()
-        terms = xp.concat([self._log_terms(positions)[0], (self.log_shares[-1] + log_prior(positions))[None]])
+        xp, (values, log_slopes) = positions.__array_namespace__(), warped(self.warp, positions)
+        components = self._log_terms(values)[0] + log_slopes.sum(-1)
+        terms = xp.concat([components, (self.log_shares[-1] + log_prior(positions))[None]])
         top = terms.max(0)
         return top + xp.log(xp.exp(terms - top).sum(0))
 
     def _log_terms(self, positions: Any) -> tuple[Any, Any]:
-        """By component and position: the weighted log density, and the squared distance."""
+        """By component and warped position: the weighted log density, and the squared distance."""
         xp, size = positions.__array_namespace__(), positions.shape[-1]
         distance = (((positions - self.means[:, None]) @ self.whiteners.mT) ** 2).sum(-1)
         norm = math.lgamma((_DEGREES + size) / 2) - math.lgamma(_DEGREES / 2) - size / 2 * math.log(_DEGREES * math.pi)
@@ -83,10 +89,11 @@ class Proposal(NamedTuple):
         new = np.array([index for index, source in enumerate(sources) if source is not None], int)
         old = np.array([source for source in sources if source is not None], int)
         start = Proposal.prior(len(sources))
-        means, scales = start.means, start.scales
+        means, scales, warp = start.means, start.scales, start.warp
+        warp[:, new] = self.warp[:, old]
         means[:, new] = self.means[:, old]
         scales[:, new[:, None], new] = self.scales[:, old[:, None], old]
-        return Proposal.of(self.shares, means, scales)
+        return Proposal.of(self.shares, means, scales, warp)
 
 
 def effective_size(log_weights: np.ndarray) -> float:
@@ -96,19 +103,21 @@ def effective_size(log_weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
-def fit_proposal(positions: np.ndarray, weights: np.ndarray, random: np.random.Generator, shrink=2.0) -> Proposal:
+def fit_proposal(positions: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> Proposal:
     """Expectation maximisation. With few effective draws, the components stay close to the overall distribution."""
-    keep = weights > 1e-4 * weights.max()
-    positions, weights = positions[keep], weights[keep] / weights[keep].sum()
+    keep = weights > 1e-3 * (weights**2).sum() / weights.sum()
+    weights = weights[keep] / weights[keep].sum()
+    warp = fit_warp(positions[keep], weights)
+    positions = warped(warp, positions[keep])[0]
     size, effective = positions.shape[1], 1 / np.sum(weights**2)
     mean = weights @ positions
     overall = (weights * (positions - mean).T) @ (positions - mean)
     pull = size / (size + effective)
     overall = (1 - pull) * overall + pull * np.diag(np.diag(overall)) + 1e-10 * np.eye(size)
     seeds = positions[random.choice(len(positions), COMPONENTS, p=weights)]
-    fit = Proposal.of(np.ones(COMPONENTS), (mean + seeds) / 2, np.stack([overall] * COMPONENTS))
-    pseudo_draws = shrink * size
-    for _ in range(25):
+    fit = Proposal.of(np.ones(COMPONENTS), (mean + seeds) / 2, np.stack([overall] * COMPONENTS), warp)
+    pseudo_draws = _PSEUDO_DRAWS * size
+    for _ in range(15):
         terms, distance = fit._log_terms(positions)
         membership = effective * weights * np.exp(terms - logsumexp(terms, 0))
         pulls = membership * (_DEGREES + size) / (_DEGREES + distance)
@@ -116,5 +125,5 @@ def fit_proposal(positions: np.ndarray, weights: np.ndarray, random: np.random.G
         offsets = positions - means[:, None]
         scatter = (pulls[..., None] * offsets).mT @ offsets
         counts = membership.sum(1) + pseudo_draws
-        fit = Proposal.of(counts, means, (scatter + pseudo_draws * overall) / counts[:, None, None])
+        fit = Proposal.of(counts, means, (scatter + pseudo_draws * overall) / counts[:, None, None], warp)
     return fit

@@ -1,23 +1,25 @@
 """What every stage of a run needs: the likelihood, random numbers, a checkpoint and a progress display."""
 
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiltjax.errors import TiltjaxError
-from tiltjax.inference.checkpoint import Checkpoint
+from tiltjax.inference.checkpoint import Checkpoint, Record
 from tiltjax.inference.cuts import CUTS
 from tiltjax.inference.estimate import Estimate
+from tiltjax.inference.goal import require_whole
 from tiltjax.inference.likelihood import Likelihood
 from tiltjax.inference.progress import Progress
 from tiltjax.inference.proposal import Proposal, log_prior
+from tiltjax.models import Model
 
 
 class Points(NamedTuple):
-    """Draws from a proposal. `margins` has a column for the run's own cut, and then one for each of `CUTS`."""
+    """Draws from a proposal, with ln L before any cut. `margins` has a column for the run's own cut, and then one for each of `CUTS`."""
 
     positions: np.ndarray
     log_proposal: np.ndarray
@@ -54,6 +56,18 @@ class Task:
     seed: int = 0
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     progress: Progress = field(default_factory=Progress)
+    scope: str = ""
+
+    def __post_init__(self) -> None:
+        require_whole("seed", self.seed, 0)
+        require_parameters(self.likelihood.model)
+
+    def within(self, scope: str) -> "Task":
+        """The same task for steps whose keys may be in use already."""
+        return replace(self, scope=f"{self.scope}{scope}/")
+
+    def step(self, key: str, kind: type[Record], compute: Callable[[], Record]) -> Record:
+        return self.checkpoint.step(self.scope + key, kind, compute)
 
     @property
     def size(self) -> int:
@@ -62,14 +76,16 @@ class Task:
 
     def random(self, key: str) -> np.random.Generator:
         # Models in one comparison get independent numbers, so that their errors add in quadrature.
-        return np.random.default_rng([self.seed, zlib.crc32(f"{self.likelihood.model.name}/{key}".encode())])
+        return np.random.default_rng(
+            [self.seed, zlib.crc32(f"{self.likelihood.model.name}/{self.scope}{key}".encode())]
+        )
 
     def draw(self, key: str, proposal: Proposal, count: int) -> Points:
         def compute() -> Points:
             positions = proposal.draw(self.random(key), count)
             return self.evaluate(positions, proposal.log_prob(positions))
 
-        return self.checkpoint.step(key, Points, compute)
+        return self.step(key, Points, compute)
 
     def evaluate(self, positions: np.ndarray, log_proposal: Any = 0.0) -> Points:
         estimate = self.estimate(positions)
@@ -89,3 +105,8 @@ class Task:
                 "its priors."
             )
         return estimate
+
+
+def require_parameters(model: Model) -> None:
+    if not model.parameters:
+        raise TiltjaxError(f"Model {model.name!r} has no free parameter, so there is nothing to sample. Free one.")

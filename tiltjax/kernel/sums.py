@@ -34,7 +34,9 @@ class Kernel(eqx.Module):
     @classmethod
     def build(cls, program: Program, groups: Sequence[Group], schedule: Schedule) -> "Kernel":
         """Each group holds the program's columns. The program's value must be proportional to the column "weight"."""
-        layout = Layout.plan([len(group["weight"]) for group in groups], schedule.block_rows, schedule.placement.data_shards)
+        layout = Layout.plan(
+            [len(group["weight"]) for group in groups], schedule.block_rows, schedule.placement.data_shards
+        )
         total, stored = math.prod(layout.shape), []  # type: ignore[var-annotated]
         with jax.enable_x64():
             for start, chunk in layout.chunks(groups, program.column_names):
@@ -106,7 +108,9 @@ def _block_sums(
         return program.value([*scalars, *arrays], steady, row, smooth, on_cpu)
 
     def terms_of_row(row: list[Array]) -> list[Array]:
-        w, slopes = jax.value_and_grad(at_sample)(scalars, arrays, row) if powers else (at_sample(scalars, arrays, row), [])
+        w, slopes = (
+            jax.value_and_grad(at_sample)(scalars, arrays, row) if powers else (at_sample(scalars, arrays, row), [])
+        )
         values = [w, at_sample(scalars, arrays, row, False)] if smooth else [w]
         square_slopes = [w * slope for slope in slopes if powers == 2]
         return [*(term for value in values for term in (value, value * value)), *slopes, *square_slopes]

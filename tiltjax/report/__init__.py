@@ -8,6 +8,7 @@ _HOMES = {
     "calibration": ["plot_calibration"],
     "checks": ["plot_audit", "plot_bayes_factors", "plot_informed", "plot_leave_one_out", "plot_predictive_check"],
     "comparison_page": ["load_comparison", "write_comparison_report"],
+    "comparison_table": ["comparison_latex", "write_comparison_tables"],
     "corners": ["plot_branching_ratios", "plot_corner"],
     "distributions": [
         "plot_conditional",

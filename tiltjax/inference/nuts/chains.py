@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tiltjax.inference.adaptation import Adapted
+from tiltjax.inference.goal import Goal
 from tiltjax.inference.nuts.rounds import ITERATIONS, Round, advance
 from tiltjax.inference.nuts.transitions import MAX_DOUBLINGS, Trace
 from tiltjax.inference.nuts.warm_up import first_chains, retuned, warm_up
@@ -18,13 +19,6 @@ _RETUNINGS = 2
 _TRIAL_DRAWS = 150
 # Chains that yield fewer effective draws than this share are tuned again.
 _POOR_YIELD = 0.06
-
-
-class Goal(NamedTuple):
-    chains: int
-    min_ess: float
-    max_rhat: float
-    max_draws: int
 
 
 class Sampled(NamedTuple):
@@ -52,10 +46,14 @@ def run_chains(task: Task, explored: Adapted, goal: Goal) -> Sampled:
             continue
         next_check = min(int(1.05 * length), goal.max_draws)
         trace = _joined(rounds, goal.max_draws)
-        ess, worst_rhat = _worst(task.likelihood.model.prior.params_at(trace.position))
+        params = task.likelihood.model.prior.params_at(trace.position)
+        ess, worst_rhat = _worst(params)
+        # The rate costs a value for each draw, so it is looked at last.
+        if goal.is_met(ess, worst_rhat) and (rates := task.likelihood.draw_rates(params, task.seed)) is not None:
+            ess, worst_rhat = _worst(params | {"rate": rates})
         done = min(ess / goal.min_ess, (goal.max_rhat - 1) / max(worst_rhat - 1, 1e-9))
         task.progress.update("sampling", done, f"{length} draws a chain, ESS {ess:.0f}, R-hat {worst_rhat:.3f}")
-        converged = ess >= goal.min_ess and worst_rhat < goal.max_rhat
+        converged = goal.is_met(ess, worst_rhat)
         poor = length >= _TRIAL_DRAWS * 2**attempt and ess < _POOR_YIELD * length * goal.chains
         frozen = poor and attempt == _RETUNINGS and np.mean(trace.n_steps >= 2**MAX_DOUBLINGS) > 0.5
         if converged or frozen or length >= goal.max_draws:

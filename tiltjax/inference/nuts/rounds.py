@@ -42,7 +42,7 @@ def advance(task: Task, key: str, chains: Chains, exact: bool = True, gain: floa
     keys = random.integers(2**32, size=(count, 2), dtype=np.uint32)
     totals = logsumexp(log_weights, axis=1).reshape(count, ITERATIONS)
     start = Start(keys, chains.positions, chains.step_sizes, jump_positions, totals)
-    trace = task.checkpoint.step(key, Trace, lambda: map_points(*_call(task, chains, start, exact, gain)))
+    trace = task.step(key, Trace, lambda: map_points(*_call(task, chains, start, exact, gain)))
     return Round(chains._replace(positions=trace.position[:, -1], step_sizes=trace.step_size[:, -1]), trace, offered)
 
 

@@ -1,0 +1,66 @@
+"""`tiltjax compare`: many models on one data set."""
+
+from typing import Annotated
+
+import typer
+
+from tiltjax.cli import options
+from tiltjax.cli.runtime import holding, join_processes, require_writable
+from tiltjax.cluster.statuses import NOT_CONVERGED
+from tiltjax.errors import TiltjaxError
+from tiltjax.files import refuse_existing
+from tiltjax.signals import stopping_on_signals
+
+
+@stopping_on_signals()
+def compare(
+    config: options.ConfigArgument,
+    events: options.EventsOption = None,
+    injections: options.InjectionsOption = None,
+    out: options.OutOption = None,
+    seed: options.SeedOption = None,
+    overwrite: options.OverwriteOption = False,
+    only: Annotated[str | None, typer.Option(help="Fit just this model, and leave the table to a later call.")] = None,
+    device: options.DeviceOption = None,
+    distributed: options.DistributedOption = False,
+) -> None:
+    """Fit several models, and write a result for each, comparison.csv, comparison.tex and report.html.
+
+    The same command resumes, and keeps the models that are finished. It exits with status 3 if one did not converge.
+    """
+    from tiltjax.cli.config import load_config
+
+    settings = load_config(config, events, injections, seed)
+    if not settings.models:
+        raise TiltjaxError(f"{config} lists no [[models]]. For its one [model], use `tiltjax run`.")
+    if settings.sampler.evidence is False:
+        raise TiltjaxError(f"{config} has evidence = false, but a comparison needs evidences. Remove that line.")
+    folder = settings.out_folder(out)
+    table, latex, page = (folder / name for name in ("comparison.csv", "comparison.tex", "report.html"))
+    # The page comes last, so until it is there the comparison is unfinished.
+    for path in () if only else (page, folder / "result.nc"):
+        refuse_existing(path, overwrite and path == page)
+    require_writable(folder)
+    if distributed:
+        join_processes()
+    models, data = settings.build_models(), settings.load_data()
+
+    from tiltjax.inference import comparison as comparing
+
+    keywords = settings.compare.keywords() | settings.likelihood_keywords(device)
+    keywords |= {"seed": settings.sampler.seed, "sampler": settings.sampler.keywords("seed", "evidence")}
+    keywords |= {"folder": folder, "only": only, "overwrite": overwrite, "attrs": settings.record(data)}
+    comparison = comparing.compare(models, data.events, data.injections, **keywords)
+    if not only:
+        from tiltjax.report import write_comparison_report, write_comparison_tables
+
+        with holding(folder) as writes:
+            if writes:
+                page.unlink(missing_ok=True)
+                write_comparison_tables(comparison, folder, overwrite=True)
+                typer.echo(f"\n{comparison}\n\nWrote {table} and {latex}")
+                write_comparison_report(folder, models)
+                typer.echo(f"Wrote {page}")
+    if not all(result.converged for result in comparison.results.values()):
+        typer.echo("A model did not converge. Raise max_draws under [sampler], or see its summary.", err=True)
+        raise typer.Exit(NOT_CONVERGED)

@@ -1,0 +1,75 @@
+"""What needs all of a comparison's results: consistent maxima, and the errors from the finite data."""
+
+import math
+from collections.abc import Callable, Mapping
+
+from tiltjax.inference.likelihood import Likelihood
+from tiltjax.inference.maximum import Best, lift
+from tiltjax.inference.progress import Progress
+from tiltjax.inference.shares import Shares, covariance, mean_shares
+from tiltjax.inference.task import Task
+from tiltjax.results import Result
+
+_DRAWS = 200
+_ROUNDING = 1e-3
+
+
+def lifted_maxima(
+    results: Mapping[str, Result], likelihood_of: Callable[[str], Likelihood], seed: int, progress: Progress
+) -> dict[str, Result]:
+    """The results whose maximum rises when each model also starts from the maxima of those that may be nested in it."""
+    first = {
+        name: Best(each.attrs["max_likelihood_params"], each.attrs["max_log_likelihood"])
+        for name, each in results.items()
+    }
+    bests, tried = dict(first), set()
+
+    def untried(name: str) -> list[str]:
+        return [
+            other
+            for other, best in bests.items()
+            if len(best.params) <= len(bests[name].params)
+            and best.log_likelihood > bests[name].log_likelihood + _ROUNDING
+            and (name, other, best.log_likelihood) not in tried
+        ]
+
+    while waiting := [name for name in bests if untried(name)]:
+        name = min(waiting, key=lambda name: len(bests[name].params))
+        progress.update("maximum likelihoods", 1 - len(waiting) / len(bests))
+        others = untried(name)
+        tried |= {(name, other, bests[other].log_likelihood) for other in others}
+        bests[name] = lift(
+            Task(likelihood_of(name), seed), bests[name], [(results[each].model, bests[each]) for each in others]
+        )
+    return {
+        name: results[name].with_attrs(max_log_likelihood=best.log_likelihood, max_likelihood_params=best.params)
+        for name, best in bests.items()
+        if best.log_likelihood > first[name].log_likelihood
+    }
+
+
+def data_errors(
+    results: Mapping[str, Result], reference: str, likelihood_of: Callable[[str], Likelihood], progress: Progress
+) -> dict[str, float]:
+    """To first order, ln Z responds to each sample as ln L does on average over the posterior.
+
+    Two halves of the draws give that average twice, so that the draws' own noise drops out of the product.
+    """
+
+    def halves(name: str) -> list[Shares]:
+        draws = results[name].draws(_DRAWS)
+        middle = min(_DRAWS, results[name].size) // 2
+        parts = (slice(middle), slice(middle, None))
+        return [
+            mean_shares(likelihood_of(name), {key: values[part] for key, values in draws.items()}) for part in parts
+        ]
+
+    base, errors = halves(reference), {reference: 0.0}
+    for name in (name for name in results if name != reference):
+        progress.update("errors from the data", len(errors) / len(results))
+        first, second = (
+            {key: own.get(key, 0.0) - other.get(key, 0.0) for key in own | other}
+            for own, other in zip(halves(name), base, strict=True)
+        )
+        errors[name] = math.sqrt(max(covariance(likelihood_of(name), first, second), 0.0))
+    return errors

@@ -1,0 +1,83 @@
+"""Fitting a model from what the run of another has learnt, by importance sampling alone."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from tiltjax.errors import TiltjaxError
+from tiltjax.inference.adaptation import adapt, stage_draws
+from tiltjax.inference.cuts import CUTS
+from tiltjax.inference.evidence.importance import integrate, mean_weight
+from tiltjax.inference.evidence.integral import UNKNOWN, Integral
+from tiltjax.inference.exploration import find_cut, find_posterior
+from tiltjax.inference.fit import Fit, resampled
+from tiltjax.inference.proposal import Proposal, effective_size
+from tiltjax.inference.sampling import Proposals
+from tiltjax.inference.task import PASSING_PRIOR, POSTERIOR, Points, Target, Task
+from tiltjax.models import Model
+from tiltjax.results.model_record import record_of
+
+_OTHER_CUT_ERROR = 0.1
+_OTHER_CUT_BATCHES = 5
+
+
+def carry_over(proposals: Proposals, source: Model, model: Model) -> Proposals:
+    """Parameters keep their fit where their whole factor is the same in both models. The rest start from the prior."""
+
+    def describe(part: Model) -> dict:
+        return record_of(part.named("part"))
+
+    same = [
+        model.part(column) for column in model.over if describe(model.part(column)) == describe(source.part(column))
+    ]
+    kept = {name for part in same for name in part.parameters}
+    sources = [source.parameters.index(name) if name in kept else None for name in model.parameters]
+    return Proposals(*(proposal.carried_over(sources) for proposal in proposals))
+
+
+def shared_run(task: Task, start: Proposals, error: float, min_ess: int) -> tuple[Fit, Proposal, Points] | None:
+    """None if the result cannot be trusted, or falls short of `error`."""
+    try:
+        explored = find_posterior(task, start.posterior)
+    except TiltjaxError:
+        return None  # the full run starts from the prior, and raises this again if it stands
+    if not explored.arrived:
+        return None
+    evidence, points, proposal = integrate(
+        task, "evidence", POSTERIOR, explored.proposal, error, explored.batches[-3:], min_ess
+    )
+    log_weights = POSTERIOR.log_weights(points)
+    if not (evidence.reliable and evidence.error <= error and effective_size(log_weights) >= min_ess):
+        return None
+    inside = find_cut(task, start.inside_cut)
+    share = integrate(task, "prior share", PASSING_PRIOR, inside.proposal, error, inside.batches[-3:]).integral
+    positions = resampled(points.positions, log_weights, task.random("resampling"))
+    return Fit("importance sampling", positions, True, evidence, share), proposal, points
+
+
+def under_other_cuts(task: Task, own: Integral, proposal: Proposal, points: Points | None) -> dict[str, dict]:
+    """ln Z under each named cut, or NaN where it is out of reach. `points` are draws from around the posterior."""
+    points = task.draw("other cuts", proposal, 4 * stage_draws(task)) if points is None else points
+    found = {}
+    for name in CUTS:
+        cut = task.likelihood.cut_named(name)
+        integral = own if cut.rule == task.likelihood.cut.rule else _under(task, Target(cut=name), proposal, points)
+        integral = integral if integral.reliable else UNKNOWN
+        found[name] = {"rule": cut.rule, "log_evidence": integral.log_value, "log_evidence_error": integral.error}
+    return found
+
+
+def _under(task: Task, target: Target, proposal: Proposal, known: Points) -> Integral:
+    log_weights = target.log_weights(known)
+    integral = mean_weight(log_weights)
+    # The draws at hand follow the run's own cut, so they cannot speak for much that lies beyond it.
+    beyond = mean_weight(np.where(POSTERIOR.margins(known) > 0, -np.inf, log_weights))
+    if integral.reliable and integral.error <= _OTHER_CUT_ERROR and beyond.log_value < integral.log_value + np.log(0.3):
+        return integral
+    with suppress(TiltjaxError):
+        key = f"under {target.cut}"
+        start = adapt(task, f"{key}/start", target, proposal, known)
+        return integrate(
+            task, key, target, start.proposal, _OTHER_CUT_ERROR, start.batches[-3:], 0, _OTHER_CUT_BATCHES
+        ).integral
+    return UNKNOWN

@@ -1,0 +1,109 @@
+"""What every method makes of a likelihood, and the `Result` that is built from it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tiltjax.data import fingerprint
+from tiltjax.inference.evidence.integral import UNKNOWN, Integral
+from tiltjax.inference.likelihood import Likelihood
+from tiltjax.inference.task import Task
+from tiltjax.inference.zero_spin_width import width_record
+from tiltjax.results import Result
+from tiltjax.results.model_record import record_of
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`positions` are equally weighted, over (chain, draw). `prior_share` is that which passes the cut."""
+
+    method: str
+    positions: np.ndarray
+    converged: bool
+    evidence: Integral = UNKNOWN
+    prior_share: Integral = UNKNOWN
+    sampler_stats: Mapping[str, np.ndarray] = field(default_factory=dict)
+    messages: tuple[str, ...] = ()
+
+
+def resampled(positions: np.ndarray, log_weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """One chain of equally weighted draws, as many as the weights are worth.
+
+    Copies of a draw stay side by side, so that the usual diagnostics see them.
+    """
+    order = random.permutation(len(positions))
+    weights = np.exp(log_weights - log_weights.max())[order]
+    count = math.ceil(1.5 * weights.sum() ** 2 / (weights**2).sum())
+    marks = (np.arange(count) + random.random()) / count
+    return positions[
+        order[np.searchsorted(np.cumsum(weights) / weights.sum(), marks, side="right").clip(max=len(order) - 1)]
+    ][None]
+
+
+def make_result(task: Task, fit: Fit) -> Result:
+    task.progress.update("finishing")
+    likelihood, cut = task.likelihood, task.likelihood.cut
+    params, estimate = likelihood.model.prior.params_at(fit.positions), task.estimate(fit.positions)
+    rates = likelihood.draw_rates(params, task.seed, estimate.efficiency)
+    margins, shape = cut.margins(estimate), fit.positions.shape[:2]
+    stats = {"n_steps": np.zeros(shape, int), "diverging": np.zeros(shape, bool), **fit.sampler_stats}
+    for name in ("log_likelihood", "variance", "selection_variance", "injection_n_eff", "efficiency"):
+        stats[name] = getattr(estimate, name)
+    stats |= {"min_event_n_eff": estimate.event_n_eff.min(-1)}
+    stats |= {"cut_margin": margins.min(-1), "nearest_limit": margins.argmin(-1)}
+    zero_spin, zero_spin_messages = width_record(task, params, estimate)
+    attrs = {
+        "method": fit.method,
+        "seed": task.seed,
+        "converged": fit.converged,
+        "messages": [*fit.messages, *zero_spin_messages],
+        "cuts": cut.name,
+        "cut_rule": cut.rule,
+        "limits": list(cut.limits),
+        "likelihood_settings": likelihood.settings,
+        "events": list(likelihood.events),
+        "fingerprint": fingerprint(likelihood.events, likelihood.injections),
+        "device": str(likelihood.schedule.placement),
+        "precision": likelihood.precision,
+        "model_values": model_values(likelihood),
+        **_evidence_attrs(fit.evidence, fit.prior_share),
+        **zero_spin,
+    }
+    return Result(params | ({} if rates is None else {"rate": rates}), stats, attrs, likelihood.model)
+
+
+def identity(likelihood: Likelihood, **sampler: Any) -> dict[str, Any]:
+    """All that must be the same for two runs to be one."""
+    record = record_of(likelihood.model)
+    return {
+        "data": fingerprint(likelihood.events, likelihood.injections),
+        "model": record["factors"],
+        "priors": [record["priors"], record["fixed"], list(likelihood.model.parameters)],
+        "model values": model_values(likelihood),
+        **likelihood.settings,
+        **sampler,
+    }
+
+
+def model_values(likelihood: Likelihood) -> list[float]:
+    """A few values of ln L, by which a change to a user's code shows."""
+    positions = 0.5 * np.random.default_rng(0).standard_normal((16, len(likelihood.model.parameters)))
+    events = likelihood.evaluate(likelihood.model.prior.params_at(positions)).event_log_likelihood
+    return np.maximum(events, -60).mean(-1).tolist()
+
+
+def _evidence_attrs(evidence: Integral, share: Integral) -> dict[str, Any]:
+    evidence, share = (integral if integral.reliable else UNKNOWN for integral in (evidence, share))
+    log_share = min(share.log_value, 0.0)
+    return {
+        "log_evidence": evidence.log_value,
+        "log_evidence_error": evidence.error,
+        "log_evidence_method": evidence.method,
+        "prior_share": math.exp(log_share),
+        "log_prior_share_error": share.error,
+        "log_evidence_renormalised": evidence.log_value - log_share,
+        "log_evidence_renormalised_error": math.hypot(evidence.error, share.error),
+    }

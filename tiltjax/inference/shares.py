@@ -1,0 +1,50 @@
+"""Each sample's share of the likelihood, and the Monte Carlo covariances that follow from it."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from tiltjax.inference.likelihood import Likelihood
+from tiltjax.models.factors import SPINNING
+
+# By event, or None for the injections, and by sector.
+RunKey = tuple[str | None, str]
+Shares = dict[RunKey, np.ndarray]
+
+
+def shares_at(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Iterator[Shares]:
+    """One draw at a time, since the shares of all would fill the memory."""
+    names = likelihood.model.parameters
+    for values in zip(*(draws[name] for name in names), strict=True):
+        weights = likelihood.weights(dict(zip(names, values, strict=True)))
+        owners = [(None, weights.injections), *weights.events.items()]
+        yield {(owner, sector): shares for owner, runs in owners for sector, shares in runs.items()}
+
+
+def mean_shares(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Shares:
+    count, mean = len(draws[likelihood.model.parameters[0]]), {}  # type: ignore[var-annotated]
+    for shares in shares_at(likelihood, draws):
+        for key, values in shares.items():
+            mean[key] = mean.get(key, 0.0) + values / count
+    return mean
+
+
+def run_covariance(likelihood: Likelihood, key: RunKey, first: np.ndarray, second: np.ndarray) -> float:
+    """What one independent run adds to the covariance of the logs of two Monte Carlo means."""
+    event, sector = key
+    if event is None:
+        injections = likelihood.injections
+        size = (injections if sector == SPINNING else injections.zero_spin[sector]).total_generated
+    else:
+        size = len(first)
+    return (size * np.einsum("i,i", first, second) - first.sum() * second.sum()) / max(size - 1, 1)
+
+
+def covariance(likelihood: Likelihood, first: Shares, second: Shares) -> float:
+    """The Monte Carlo covariance of two values of ln L, or of any quantities that respond to the samples like them."""
+    return sum(
+        (len(likelihood.events) ** 2 if key[0] is None else 1)
+        * run_covariance(likelihood, key, first[key], second[key])
+        for key in first
+        if key in second
+    )
