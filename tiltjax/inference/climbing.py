@@ -13,7 +13,7 @@ from tiltjax.inference.likelihood import Likelihood
 from tiltjax.models.joint_prior import JointPrior
 
 # A density may mean nothing at the very end of a prior, as with a width of zero.
-_INSET = 1e-9
+_INSET = 1e-13
 # An optimum keeps this far from the cut's walls, so that it still passes under another model's rounding.
 _ROOM = 1e-4
 _SLOPE_STEP = 0.03  # in posterior widths: wide enough to step over float32 noise and the small jumps of an edge

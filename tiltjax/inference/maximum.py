@@ -44,8 +44,6 @@ def maximum_likelihood(likelihood: Likelihood, result: Result, seed: int = 0) ->
     if not (isinstance(likelihood, Likelihood) and isinstance(result, Result)):
         raise TiltjaxError("maximum_likelihood takes a tj.Likelihood, and then the result of tj.sample for it.")
     model, task = likelihood.model, Task(likelihood, seed)
-    if not model.parameters:
-        raise TiltjaxError(f"Model {model.name!r} has no free parameter. Its ln L is likelihood({{}}).")
     if missing := [name for name in model.parameters if name not in result.posterior]:
         raise TiltjaxError(
             f"The result of {result.name!r} has no draws of {', '.join(missing)}. Pass one of model {model.name!r}."
@@ -80,7 +78,7 @@ def maximise(task: Task, positions: np.ndarray, log_likelihoods: np.ndarray) -> 
                 break
         return _Peak(climber.point, climber.height)
 
-    return _best_of(Climber(task.likelihood, *task.checkpoint.step("maximum", _Peak, compute)))
+    return _best_of(Climber(task.likelihood, *task.step("maximum", _Peak, compute)))
 
 
 def lift(task: Task, best: Best, others: Sequence[tuple[Model, Best]]) -> Best:
@@ -89,7 +87,7 @@ def lift(task: Task, best: Best, others: Sequence[tuple[Model, Best]]) -> Best:
     A model that is nested in this one then scores no higher.
     """
     higher = [(other, peak) for other, peak in others if peak.log_likelihood > best.log_likelihood]
-    if not higher or not task.size:
+    if not higher:
         return best
     model, random = task.likelihood.model, task.random("lift")
     climber = Climber(task.likelihood, np.empty(0), best.log_likelihood)
