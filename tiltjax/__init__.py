@@ -15,6 +15,7 @@ _HOMES = {
     "models": ["LogUniform", "Model", "Normal", "Uniform", "both_holes", "mixture", "model", "preset", "zero_spin"],
     "inference.calibration": ["calibrate"],
     "inference.comparison": ["Comparison", "compare"],
+    "inference.external": ["guided_log_likelihood", "log_density", "numpyro_model"],
     "inference.likelihood": ["Likelihood"],
     "inference.maximum": ["maximum_likelihood"],
     "inference.preflight": ["check"],

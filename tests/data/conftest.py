@@ -1,16 +1,6 @@
-import os
-from pathlib import Path
-
 import pytest
 
 from tests.data import mock
-
-
-@pytest.fixture(scope="session")
-def real_data():
-    if not os.environ.get("TILTJAX_DATA"):
-        pytest.skip("set TILTJAX_DATA to the folder of real GWTC-3 data")
-    return Path(os.environ["TILTJAX_DATA"])
 
 
 @pytest.fixture

@@ -145,15 +145,15 @@ class Likelihood(eqx.Module):
 
     def __call__(self, params: Params) -> Array:
         """ln L before any cut; -inf where an event has no sample inside the model."""
-        return any_precision.differentiable(_log_likelihood, self.estimator, self._free(params))
+        return any_precision.differentiable(_log_likelihood, self.estimator, self.free(params))
 
     def variance(self, params: Params) -> Array:
         """The Monte Carlo variance of ln L."""
-        return any_precision.differentiable(_variance, self.estimator, self._free(params))
+        return any_precision.differentiable(_variance, self.estimator, self.free(params))
 
     def estimate(self, params: Params) -> Estimate:
         """ln L with the efficiency, variances and every N_eff. It has no gradient."""
-        return any_precision.constant(Estimator.estimate, self.estimator, self._free(params))
+        return any_precision.constant(Estimator.estimate, self.estimator, self.free(params))
 
     def passes(self, params: Params) -> Array:
         """Whether the point passes the cut."""
@@ -161,7 +161,7 @@ class Likelihood(eqx.Module):
 
     def evaluate(self, params: Mapping[str, Any]) -> Estimate:
         """`estimate` at many points, on every core: each parameter is an array, and the result is float64 NumPy."""
-        arrays = np.broadcast_arrays(*(np.asarray(value, float) for value in self._free(params, np.asarray).values()))
+        arrays = np.broadcast_arrays(*(np.asarray(value, float) for value in self.free(params, np.asarray).values()))
         shape = arrays[0].shape if arrays else ()
         points = {name: array.ravel() for name, array in zip(self.model.parameters, arrays, strict=True)}
         # A model without free parameters still needs an axis to map over.
@@ -177,7 +177,7 @@ class Likelihood(eqx.Module):
         """Every sample's and injection's share, as NumPy arrays."""
         kernel, names = self.estimator.kernel, list(self.events)
         with jax.enable_x64():
-            values = kernel.layout.split(np.asarray(_values(kernel, self._free(params))))
+            values = kernel.layout.split(np.asarray(_values(kernel, self.free(params))))
             scales = np.asarray(unpack(self.estimator.run_constants))[0]
         owners = np.asarray(self.estimator.owner_of_run)
         totals = np.bincount(owners, scales * [run.sum(dtype=float) for run in values])
@@ -211,7 +211,8 @@ class Likelihood(eqx.Module):
         expected = np.random.default_rng(seed).gamma(len(self.events), size=efficiency.shape)
         return expected / (self.injections.analysis_time * np.asarray(volume).reshape(efficiency.shape) * efficiency)
 
-    def _free(self, params: Params, convert: Callable[..., Any] = jnp.asarray) -> dict[str, Array]:
+    def free(self, params: Params, convert: Callable[..., Any] = jnp.asarray) -> dict[str, Array]:
+        """The free parameters among `params`, as arrays."""
         if missing := [name for name in self.model.parameters if name not in params]:
             strays = [name for name in params if name not in self.model.priors]
             hint = f" {unknown_name('parameter', strays[0], missing)}" if strays else ""

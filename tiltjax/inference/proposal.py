@@ -25,7 +25,7 @@ def log_prior(positions: Any) -> Any:
 class Proposal(NamedTuple):
     """`log_shares` has one entry for each component, and then the prior's.
 
-    The components live in `warp`ed coordinates. `whiteners` are the inverse Cholesky factors of the components' scale matrices.
+    The components live in `warp`ed coordinates. `whiteners` are the inverse Cholesky factors of their scale matrices.
     """
 
     log_shares: Any

@@ -48,7 +48,7 @@ def sample(
     """Sample the posterior inside the likelihood's cut, by "nuts" or "nested" sampling.
 
     NUTS runs until every parameter has R-hat < `max_rhat` and a bulk ESS of `min_ess`, or until each chain has
-    `max_draws`; `result.converged` says which. With a `checkpoint` folder, the same call resumes a run that was stopped.
+    `max_draws`; `result.converged` says which. With a `checkpoint` folder, the same call resumes a stopped run.
     """
     if not isinstance(likelihood, Likelihood):
         raise TiltjaxError(f"{likelihood!r} is not a likelihood. Use tj.Likelihood(model, events, injections).")

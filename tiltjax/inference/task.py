@@ -19,7 +19,7 @@ from tiltjax.models import Model
 
 
 class Points(NamedTuple):
-    """Draws from a proposal, with ln L before any cut. `margins` has a column for the run's own cut, and then one for each of `CUTS`."""
+    """Draws from a proposal, with ln L before any cut. `margins` are to the run's own cut, and then to `CUTS`."""
 
     positions: np.ndarray
     log_proposal: np.ndarray

@@ -145,7 +145,7 @@ def _sums_and_tangents(
 ) -> tuple[list[Sums], list[Sums]]:
     kernel, varying, steady = primals
     table, jacobian = kernel._tile_sums(varying, steady, smooth, powers=2 if square_gradient else 1)
-    change = jnp.concatenate([jnp.zeros(0), *(tangent.ravel() for tangent in tangents[1])])
+    change = jnp.concatenate([jnp.zeros(0), *(jnp.ravel(tangent) for tangent in tangents[1])])
     # The second Jacobian holds sum(w dw), which is half the change of sum(w^2).
     moved = jnp.einsum("tpk,k->tp", jacobian, change) * np.array([1.0, 2.0])[: jacobian.shape[1]]
     moved = jnp.pad(moved, ((0, 0), (0, table.shape[1] - moved.shape[1])))

@@ -56,9 +56,9 @@ def compare(
 ) -> Comparison:
     """Bayes factors of models or presets against `reference`, by default the first; or those of finished results.
 
-    `error` is the sampling error to reach in each ln Bayes factor. Without `share_work`, each model gets a full run, with
-    `sampler` as keywords of `tj.sample`. Other keywords are those of `tj.Likelihood`. Each result is saved in `folder`
-    as it is finished, with any `attrs`, and the same call resumes. `only` fits just that model, for a job array.
+    `error` is the sampling error to reach in each ln Bayes factor. Without `share_work`, each model gets a full run.
+    `sampler` holds keywords of `tj.sample`, and other keywords are those of `tj.Likelihood`. Each result is saved in
+    `folder` as it is finished, with any `attrs`, and the same call resumes. `only` fits just that model.
     """
     named = _by_name(models)
     if all(isinstance(entry, Result) for entry in named.values()):

@@ -1,0 +1,128 @@
+"""NUTS and its evidence on problems whose answers are known by quadrature."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import tiltjax as tj
+from tests.inference import toys
+from tiltjax.inference import sampling
+from tiltjax.inference.evidence.bridge import bridge
+from tiltjax.inference.evidence.importance import mean_weight
+from tiltjax.inference.evidence.integral import UNKNOWN
+from tiltjax.inference.nuts.rounds import Chains, advance
+from tiltjax.inference.proposal import Proposal
+from tiltjax.inference.task import Task
+from tiltjax.results.diagnostics import ess_mean
+
+
+@cache
+def fitted(name):
+    return tj.sample(toys.toy(name).likelihood, min_ess=3000, progress=False)
+
+
+def pull(draws, truth):
+    """How many Monte Carlo errors the mean lies from the truth."""
+    return (draws.mean() - truth) / draws.std() * np.sqrt(ess_mean(draws))
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
+def test_posterior_evidence_and_prior_share_match_quadrature(name):
+    toy, result = toys.toy(name), fitted(name)
+    assert result.converged
+    assert (result.sample_stats["cut_margin"] > 0).all()
+    for key, mean in toy.means.items():
+        draws = result.posterior[key].values
+        assert abs(pull(draws, mean)) < 4
+        assert abs(pull((draws - mean) ** 2, toy.sds[key] ** 2)) < 4
+    assert result.log_evidence_error < 0.02
+    assert result.log_evidence == pytest.approx(toy.log_evidence, abs=4 * result.log_evidence_error + 0.002)
+    share_error = result.attrs["log_prior_share_error"]
+    assert np.log(result.attrs["prior_share"]) == pytest.approx(toy.log_prior_share, abs=4 * share_error + 0.002)
+
+
+@pytest.mark.parametrize("name", ["hard_edge", "cut"])
+def test_nuts_without_jumps_is_exact_where_its_likeness_is_not(name):
+    toy, start = toys.toy(name), fitted(name)
+    task, prior = Task(toy.likelihood), toy.likelihood.model.prior
+    positions = np.asarray(prior.to_normal(start.draws()), float)
+    far_away = Proposal.prior(task.size)
+    far_away = Proposal(
+        np.append(np.full(6, -np.log(6)), -np.inf), far_away.means + 1e3, 1e3 * far_away.whiteners, far_away.warp
+    )
+
+    def share_of_forbidden_and_worst_pull(exact):
+        chains, traces = Chains(positions[:4], np.full(4, 0.3), np.cov(positions.T), far_away), []
+        for index in range(150):
+            chains, trace, _ = advance(task, f"alone/{index}", chains, exact)
+            traces.append(trace)
+        assert not any(trace.jumped.any() for trace in traces)
+        draws = prior.params_at(np.concatenate([trace.position for trace in traces], axis=1))
+        forbidden = 1 - toy.likelihood.cut.passes(toy.likelihood.evaluate(draws)).mean()
+        return forbidden, max(abs(pull(draws[key], mean)) for key, mean in toy.means.items())
+
+    forbidden, worst = share_of_forbidden_and_worst_pull(exact=True)
+    assert forbidden == 0
+    assert worst < 4
+    assert share_of_forbidden_and_worst_pull(exact=False)[0] > 0.01
+
+
+def test_the_seed_decides_the_draws():
+    likelihood = toys.toy("cut").likelihood
+    first, again, other = (tj.sample(likelihood, seed, progress=False).draws()["mu_chi"] for seed in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert not np.isin(first, other).any()
+
+
+def test_a_run_says_that_it_stopped_at_its_limit(capsys):
+    result = tj.sample(toys.toy("cut").likelihood, max_draws=25)
+    assert not result.converged
+    assert result.posterior.sizes["draw"] == 25
+    assert "max_draws = 25" in str(result.summary())
+    log = capsys.readouterr().err
+    assert "cut on cpu, float32: warming up" in log
+    assert "\x1b" not in log
+
+
+def test_the_summary_says_that_the_cut_shapes_the_result():
+    assert any("shapes" in warning for warning in fitted("cut").summary().warnings)
+
+
+def test_a_failed_bridge_falls_back(monkeypatch):
+    monkeypatch.setattr(sampling, "bridge_evidence", lambda *_: UNKNOWN)
+    result = tj.sample(toys.toy("cut").likelihood, progress=False)
+    assert result.attrs["log_evidence_method"] == "importance sampling"
+    assert result.log_evidence == pytest.approx(toys.toy("cut").log_evidence, abs=4 * result.log_evidence_error)
+
+
+def test_estimates_without_overlap_or_with_wild_weights_are_unreliable():
+    random = np.random.default_rng(0)
+    # Unit normals 9 apart: ln(p / q) is normal, with mean +-40.5 and width 9.
+    assert not bridge(random.normal(40.5, 9, (4, 250)), random.normal(-40.5, 9, 16_000)).reliable
+    assert not mean_weight(random.exponential(1.2, 16_000)).reliable
+    close = bridge(random.normal(0.5, 1, (4, 250)) + 3, random.normal(-0.5, 1, 16_000) + 3)
+    assert close.reliable
+    assert close.log_value == pytest.approx(3, abs=4 * close.error)
+
+
+def test_a_cut_that_nothing_passes_is_explained():
+    with pytest.raises(tj.TiltjaxError, match=r"No point of the prior .* passes the cut .* from the injections"):
+        tj.sample(toys.toy("cut").likelihood.with_settings(max_variance=1e-3), progress=False)
+
+
+def test_an_event_outside_the_model_is_named_with_its_factor():
+    likelihood = toys.toy("hard_edge").likelihood
+    events = {f"event{index}": event for index, event in enumerate(toys.tables("hard_edge")[0])}
+    events["event3"] = events["event3"] | {"cos_tilt_1": np.full(toys.SAMPLES, -1.0)}
+    with pytest.raises(tj.TiltjaxError, match=r"event3 has no sample inside .* factor 'cut_flat_tilt'"):
+        tj.sample(likelihood.with_settings(events=events), progress=False)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [({"method": "nested_"}, "Did you mean 'nested'"), ({"min_ess": 0}, "min_ess"), ({"seed": -1}, "seed")],
+)
+def test_bad_settings_are_named(keywords, message):
+    with pytest.raises(tj.TiltjaxError, match=message):
+        tj.sample(toys.toy("cut").likelihood, **keywords)

@@ -1,0 +1,51 @@
+"""The posterior for users' own NumPyro and BlackJAX scripts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jax import Array
+
+from tiltjax.inference import any_precision
+from tiltjax.inference.cuts import Cut
+from tiltjax.inference.estimator import Estimator
+from tiltjax.inference.likelihood import Likelihood
+from tiltjax.inference.nuts.guide import Guided
+from tiltjax.inference.proposal import log_prior
+from tiltjax.models.joint_prior import Params
+
+
+@dataclass(frozen=True)
+class _GuidedQuantity:
+    cut: Cut
+    exact: bool
+
+    def __call__(self, estimator: Estimator, params: Mapping[str, Array]) -> Array:
+        return Guided(estimator, self.cut)(params, self.exact)
+
+
+def guided_log_likelihood(likelihood: Likelihood, params: Params, exact: bool = True) -> Array:
+    """ln L after the cut, for Hamiltonian samplers. Outside the cut it is 800 lower, which is zero probability.
+
+    Its gradient is that of a smooth likeness, with ramps for hard edges and a soft wall for the cut. Draws stay exact.
+    Unless `exact`, the value is the likeness's too: use that to tune a step size, and never to sample.
+    """
+    quantity = _GuidedQuantity(likelihood.cut, bool(exact))
+    return any_precision.differentiable(quantity, likelihood.estimator, likelihood.free(params))
+
+
+def log_density(likelihood: Likelihood, position: Array, exact: bool = True) -> Array:
+    """The log posterior of a vector whose prior is standard normal; `model.prior.from_normal` gives its parameters."""
+    position = jnp.asarray(position)
+    return guided_log_likelihood(likelihood, likelihood.model.prior.from_normal(position), exact) + log_prior(position)
+
+
+def numpyro_model(likelihood: Likelihood, exact: bool = True) -> dict[str, Array]:
+    """A NumPyro model with the likelihood as its argument. It records each parameter as a site, and returns them."""
+    import numpyro
+
+    prior = likelihood.model.prior
+    position = numpyro.sample("position", numpyro.distributions.Normal().expand([len(prior.names)]).to_event())
+    params = {name: numpyro.deterministic(name, value) for name, value in prior.from_normal(position).items()}
+    numpyro.factor("log_likelihood", guided_log_likelihood(likelihood, params, exact))
+    return params
