@@ -14,6 +14,7 @@ import tiltjax as tj
 from tiltjax.bench import timing
 from tiltjax.bench.calls import Call, as_rows, likelihood_call, size, typical_points
 from tiltjax.cli.config import Config, Data
+from tiltjax.kernel.schedule import plan_schedule
 
 MODEL = "lvk-default"
 GRID = (1000, 500)  # GWPopulation's default
@@ -71,7 +72,7 @@ def tiltjax(config: Config, schedule: str | None = None) -> Contender:
 
 
 def gwpopulation(config: Config, grid: tuple[int, int] = GRID) -> Contender:
-    """At its fastest: jitted, in float32, with logs precomputed, and without the variance that a cut would need."""
+    """At its fastest: jitted with tiltjax's options, in float32, with logs precomputed, and without the variance."""
     import gwpopulation
     from gwpopulation.hyperpe import HyperparameterLikelihood, Model
     from gwpopulation.models import mass, redshift, spin
@@ -111,13 +112,13 @@ def gwpopulation(config: Config, grid: tuple[int, int] = GRID) -> Contender:
     for owner, samples in ((likelihood.hyper_prior, likelihood.data), (selection.model, selection.data)):
         owner.models[0].p_q(samples, beta=1.0, mmin=5.0, delta_m=5.0)
 
+    options = plan_schedule(0, "float32", None, None, None).compiler_options
+
     def make_call(kind: str, batch: int) -> Call:
         function = {"value": log_likelihood, "gradient": jax.value_and_grad(log_likelihood)}[kind]
-        return (
-            Call.compile(jax.vmap(function), (rows[:batch],), batch)
-            if batch > 1
-            else Call.compile(function, (rows[0],))
-        )
+        if batch > 1:
+            return Call.compile(jax.vmap(function), (rows[:batch],), batch, **options)
+        return Call.compile(function, (rows[0],), **options)
 
     return Contender(size(data.events, data.injections), make_call, start)
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -97,17 +98,14 @@ def test_the_programs_lower_for_cuda_and_never_call_the_host(monkeypatch):
     )
     likelihood = tj.Likelihood(tj.preset("extended"), events, injections, schedule="gpu")
 
-    class ForCuda:
-        def lower(self, *arguments, trace=parallel.batched.trace):
-            modules.append(trace(*arguments).lower(lowering_platforms=("cuda",)).as_text())
-            return self
+    def lower_for_cuda(function, schedule, batched=parallel.batched):
+        def lower(*arguments):
+            modules.append(batched(function, schedule).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text())
+            return Mock()
 
-        def compile(self):
-            pass
+        return Mock(lower=lower)
 
-        __call__ = None
-
-    monkeypatch.setattr(parallel, "batched", ForCuda())
+    monkeypatch.setattr(parallel, "batched", lower_for_cuda)
     likelihood.compile()
     compile_rounds(Task(likelihood), 16)
     assert len(modules) == 2

@@ -15,6 +15,7 @@ import tiltjax as tj
 from tests.cli import tiny
 from tests.inference import toys
 from tiltjax.inference.checkpoint import Checkpoint
+from tiltjax.inference.nuts.transitions import run_round
 from tiltjax.inference.parallel import batched
 
 COMMAND = [sys.executable, "-c", "from tiltjax.cli.app import main; main()"]
@@ -32,7 +33,8 @@ def start(*arguments, seconds="0"):
 
 def test_a_run_stopped_again_and_again_repeats_no_step_and_no_compilation(tmp_path, monkeypatch):
     likelihood = toys.toy("cut").likelihood
-    whole, compiled = tj.sample(likelihood, progress=False), batched._cache_size()
+    compiled_rounds = batched(run_round, likelihood.schedule)
+    whole, compiled = tj.sample(likelihood, progress=False), compiled_rounds._cache_size()
     keys, put = [], Checkpoint.put
 
     def put_and_stop(checkpoint, key, arrays):
@@ -51,7 +53,7 @@ def test_a_run_stopped_again_and_again_repeats_no_step_and_no_compilation(tmp_pa
     assert stops > 5
     assert len(set(keys)) == len(keys)
     assert same(resumed, whole)
-    assert batched._cache_size() == compiled
+    assert compiled_rounds._cache_size() == compiled
 
 
 def test_a_checkpoint_of_another_run_or_a_damaged_one_is_refused(tmp_path):

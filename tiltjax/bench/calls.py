@@ -37,10 +37,10 @@ class Call:
     compile_seconds: float
 
     @classmethod
-    def compile(cls, function: Callable[..., Any], arguments: tuple[Any, ...], batch: int = 1) -> "Call":
-        """The time includes tracing."""
+    def compile(cls, function: Callable[..., Any], arguments: tuple[Any, ...], batch: int = 1, **options: Any) -> "Call":
+        """The time includes tracing. `options` are the compiler's."""
         start, arguments = time.perf_counter(), jax.device_put(arguments)
-        executable = jax.jit(function).lower(*arguments).compile()
+        executable = jax.jit(function, compiler_options=options).lower(*arguments).compile()
         jax.block_until_ready(executable(*arguments))
         return cls(executable, arguments, batch, time.perf_counter() - start)
 
@@ -121,8 +121,8 @@ def _call(
     rows = as_rows(model, typical_points(model, batch))
     with jax.enable_x64():
         if batch == 1:
-            return Call.compile(at_point, (target, rows[0]))
-        return Call.compile(at_points, (target, rows), batch)
+            return Call.compile(at_point, (target, rows[0]), **schedule.compiler_options)
+        return Call.compile(at_points, (target, rows), batch, **schedule.compiler_options)
 
 
 @lru_cache(maxsize=8)

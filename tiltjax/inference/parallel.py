@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import jax
@@ -59,14 +59,15 @@ def compile_map(
 ) -> Callable[[Any, Any], Any]:
     """One call of `map_points`, compiled once and not by each of its threads."""
     rows = np.zeros((batch or schedule.batch) * schedule.placement.point_shards, int)
+    mapped = batched(function, schedule)
     with jax.enable_x64():
-        batched.lower(function, schedule, shared, jax.tree.map(lambda array: array[rows], points)).compile()
-    return partial(batched, function, schedule)
+        mapped.lower(shared, jax.tree.map(lambda array: array[rows], points)).compile()
+    return mapped
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def batched(function: Callable[[Any, Any], Any], schedule: Schedule, shared: Any, points: Any) -> Any:
+@cache
+def batched(function: Callable[[Any, Any], Any], schedule: Schedule) -> Any:
     def on_one_device(shared: Any, points: Any) -> Any:
         return schedule.over_points(partial(function, shared))(points)
 
-    return schedule.placement.over_points(on_one_device)(shared, points)
+    return jax.jit(schedule.placement.over_points(on_one_device), compiler_options=schedule.compiler_options)

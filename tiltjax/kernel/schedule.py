@@ -28,6 +28,11 @@ class Schedule:
     def on_cpu(self) -> bool:
         return self.name == "cpu"
 
+    @property
+    def compiler_options(self) -> dict[str, Any]:
+        """For an outermost jit. XLA leaves half of each AVX-512 register idle unless asked."""
+        return {"xla_cpu_prefer_vector_width": 512} if self.placement.devices[0].platform == "cpu" else {}
+
     def over_points(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Map over a leading axis: in turn on a CPU, to stay in cache, and at once on a GPU, to fill it."""
         return partial(jax.lax.map, function) if self.on_cpu else jax.vmap(function)
