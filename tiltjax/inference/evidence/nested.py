@@ -1,0 +1,100 @@
+"""Nested sampling with jaxns, started from the fitted proposal."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy.stats import chi2
+
+from tiltjax.inference.adaptation import Adapted, refit, stage_draws
+from tiltjax.inference.evidence.integral import LARGEST_RELIABLE_ERROR, Integral
+from tiltjax.inference.evidence.nested_jaxns import Arrays, Runner, Summary
+from tiltjax.inference.evidence.nested_space import Latent, Space
+from tiltjax.inference.parallel import in_parallel
+from tiltjax.inference.proposal import Proposal, effective_size
+from tiltjax.inference.task import POSTERIOR, Task
+
+GOAL_ERROR = 0.07
+_RUNS = 4
+_LEAST_LIVE_POINTS = 256
+_MOST_LIVE_POINTS = 8192
+_REFITS = 3
+_TRIES = 32
+# Independent runs disagree this much by chance once in so many times.
+_FALSE_ALARM = 1e-3
+
+
+class _Outcome(NamedTuple):
+    positions: np.ndarray
+    log_weights: np.ndarray
+    log_evidence: float
+    error: float
+    reliable: bool
+
+
+def run_nested(task: Task, explored: Adapted, min_ess: int) -> tuple[np.ndarray, np.ndarray, Integral]:
+    """Weighted posterior draws, at least `min_ess` effective ones, and the evidence.
+
+    The evidence is reliable if its error is small enough, and independent runs agree within theirs.
+    """
+    task = task.within("nested")
+    found = task.step("outcome", _Outcome, lambda: _run(task, explored, min_ess))
+    integral = Integral(float(found.log_evidence), float(found.error), "nested sampling", bool(found.reliable))
+    return found.positions, found.log_weights, integral
+
+
+def _run(task: Task, explored: Adapted, min_ess: int) -> _Outcome:
+    likelihood, schedule = task.likelihood, task.likelihood.schedule
+    # Far from the proposal, more of the way is walked, and along worse directions.
+    slices = max(task.size, 4) * (1 if explored.arrived else 3)
+    latent = Latent.of(_sharpened(task, explored))
+    space = Space(likelihood.estimator, likelihood.model.prior, likelihood.cut, latent, *np.array([_TRIES, slices]))
+    lineages, width = (16, 8) if schedule.on_cpu else (schedule.batch, schedule.batch)
+    width *= schedule.placement.point_shards
+    capacity = max(4096, 32 * lineages)
+    # Devices that talk to each other must all get their calls in one order.
+    streams = None if schedule.on_cpu and len(schedule.placement.devices) == 1 else 1
+    # Another release or schedule would read the saved runs otherwise, so it starts its own.
+    keys = [f"{task.scope}jaxns {version('jaxns')}/{schedule.name}/{index}" for index in range(_RUNS)]
+    with jax.enable_x64():
+        task.progress.update("compiling")
+        runner = Runner(space, lineages, width, capacity)
+        seeds = task.random("runs").integers(2**32, size=(_RUNS, 2), dtype=np.uint32)
+        runs: list[Arrays] = [
+            task.checkpoint.get(key) or runner.start(seed) for key, seed in zip(keys, seeds, strict=True)
+        ]
+        while True:
+            if live_points := runner.stages(runs[0]) * lineages * _RUNS:
+                summary = runner.summarise(runs, _RUNS * capacity)
+                ess = effective_size(summary.log_weights)
+                done = min(live_points / _LEAST_LIVE_POINTS, ess / min_ess, (GOAL_ERROR / summary.error) ** 2)
+                detail = f"ln Z {summary.log_evidence:.2f} +- {summary.error:.2f}, {summary.values:,} values"
+                task.progress.update("nested sampling", done, detail)
+                is_full = any(map(runner.is_full, runs))
+                if done >= 1 or is_full or live_points >= max(_MOST_LIVE_POINTS, min_ess):
+                    break
+            runs = in_parallel(runner.advance, runs, streams)
+            for key, run in zip(keys, runs, strict=True):
+                task.checkpoint.put(key, run)
+        agree = runs_agree([runner.summarise([run], _RUNS * capacity) for run in runs])
+    reliable = agree and not is_full and summary.error <= LARGEST_RELIABLE_ERROR
+    return _Outcome(summary.positions, summary.log_weights, summary.log_evidence, summary.error, reliable)
+
+
+def _sharpened(task: Task, explored: Adapted) -> Proposal:
+    """A few thousand values spent on a better fit save many more."""
+    proposal, batches = explored.proposal, explored.batches[-3:]
+    for index in range(_REFITS if explored.arrived else 0):
+        task.progress.update("exploring", detail="refining")
+        batches.append(task.draw(f"fit/{index}/draws", proposal, 2 * stage_draws(task)))
+        proposal = refit(task, f"fit/{index}", POSTERIOR, batches)
+    return proposal
+
+
+def runs_agree(runs: Sequence[Summary]) -> bool:
+    """Walks that are too short, or a mode that only some runs find, make them scatter more than their errors say."""
+    values, errors = np.array([(run.log_evidence, run.error) for run in runs]).T
+    scatter = np.sum((values - values.mean()) ** 2) / np.mean(errors**2)
+    return bool(chi2.sf(scatter, len(runs) - 1) > _FALSE_ALARM)
