@@ -87,6 +87,7 @@ def time_functions(config: Config, scratch: Path, skip: list[str]) -> Rows:
     timed(likelihood.evaluate, model.prior.sample(1000), name="evaluate, 1000 points")
     timed(tj.check, likelihood)
     result = timed(tj.sample, likelihood, progress=False, **config.sampler.keywords())
+    timed(tj.maximum_likelihood, likelihood, result)
     timed(lambda: str(result.summary()), name="summary")
     timed(result.save, scratch / "result.nc", overwrite=True)
     timed(tj.load_result, scratch / "result.nc")

@@ -62,7 +62,7 @@ def _evaluate(likelihood: tj.Likelihood) -> tuple[np.ndarray, ...]:
 
 
 def speed(arguments: argparse.Namespace) -> dict[str, Any]:
-    keywords = {"batches": [2], "precisions": ()} if arguments.rehearse else {"batches": [1, 16, 256]}
+    keywords = {"batches": [2], "precisions": ()} if arguments.rehearse else {"batches": [1, 256]}
     found = in_fresh_process(_speed, common.config_of(arguments), keywords)
     print(found)
     found.save(arguments.out)
@@ -76,7 +76,11 @@ def _speed(config: Config, keywords: dict[str, Any]) -> Any:
 
 
 def gwpopulation(arguments: argparse.Namespace) -> dict[str, Any]:
-    options = ["--batches", "2", "--grid", "200", "100", "--rounds", "1"] if arguments.rehearse else ["--rounds", "3"]
+    options = (
+        ["--batches", "2", "--grid", "200", "100", "--rounds", "1"]
+        if arguments.rehearse
+        else ["--batches", "128", "--rounds", "3"]
+    )
     chosen = against_gwpopulation.parser().parse_args([*options, "--duration", "0.2", "--schedule", "gpu"])
     figures = against_gwpopulation.compare(common.config_of(arguments), chosen)
     against_gwpopulation.show(figures)

@@ -18,8 +18,8 @@ from tiltjax.models.factors import multiplicands
 
 PRECISIONS = ("float32", "float64")
 _ROUNDS = 3
-# What a converged run of lvk-default on GWTC-3 takes with its evidence, over its 14 parameters.
-_CALLS_PER_PARAMETER = {"value": 3000, "sampler gradient": 1000}
+# What a converged run of the quickstart takes with its evidence, over its 9 free parameters.
+_CALLS_PER_PARAMETER = {"value": 1700, "sampler gradient": 600}
 
 
 def benchmark(

@@ -30,7 +30,7 @@ def bench(
     for name in FILES:
         refuse_existing(folder / name, overwrite)
     require_writable(folder)
-    entries = {entry.label: entry for entry in settings.models or [settings.model] if entry}
+    entries = {entry.label: entry for entry in (*settings.models, settings.model) if entry}
     if model is None and len(entries) > 1:
         raise TiltjaxError(f"{config} lists {len(entries)} models. Pass --model with one of: {', '.join(entries)}.")
     if model is not None and model not in entries:

@@ -61,7 +61,7 @@ def submit(
     fits, comparisons = [], []
     for number in range(settings.sampler.seed, settings.sampler.seed + seeds):
         own = folder / f"seed-{number}" if seeds > 1 else folder
-        _refuse_finished(own / ("comparison.csv" if settings.models else "result.nc"))
+        _refuse_finished(own / ("report.html" if settings.models else "result.nc"))
         arguments = (*shared, f"--seed={number}", f"--out={own}")
         if settings.models:
             fits += [Task(("compare", *arguments, f"--only={entry.label}")) for entry in settings.models]
