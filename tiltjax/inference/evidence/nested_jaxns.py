@@ -3,6 +3,7 @@
 import dataclasses
 import logging.config
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -14,7 +15,6 @@ from jax.custom_batching import sequential_vmap
 from jaxctx import get_parameter, wrap_random
 
 from tiltjax.inference.evidence.nested_space import Latent, Request, Space, height, point_above
-from tiltjax.inference.parallel import batched
 
 # On import, jaxns would turn x64 on for good, choose a kind of random key, replace the root logger's handlers and
 # open application.log.
@@ -73,7 +73,10 @@ class _Moves(AbstractSampler):
         (space,), seeds = args, request.seed_points
         (points,), structure = jax.tree.flatten(seeds.U0)
         requests = Request(request.keys, request.valid, request.log_L_constraints, points, seeds.log_L0)
-        points, heights, values = batched(point_above, space.estimator.kernel.schedule, space, requests)
+        schedule = space.estimator.kernel.schedule
+        points, heights, values = schedule.placement.over_points(
+            lambda space, requests: schedule.over_points(partial(point_above, space))(requests)
+        )(space, requests)
         phantoms = PhantomSamples(None, jnp.zeros_like(request.valid), jnp.zeros((len(points), 0)))
         return ConstrainedSampleBatch(structure.unflatten([points]), heights, values, phantoms, 0 * values, 0 * values)
 
