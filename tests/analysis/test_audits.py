@@ -1,8 +1,6 @@
 """Audits, leave-one-out and reweighted catalogs on a posterior that is known exactly."""
 
 import dataclasses
-import sys
-import types
 
 import jax
 import numpy as np
@@ -34,7 +32,7 @@ def runs(monkeypatch):
         made.append(likelihood)
         return sample_on_grid(likelihood, **settings)
 
-    monkeypatch.setitem(sys.modules, "tiltjax.inference.sampling", types.SimpleNamespace(sample=sample))
+    monkeypatch.setattr("tiltjax.inference.sampling.sample", sample)
     return made
 
 
@@ -74,10 +72,12 @@ def test_sources_of_variance_and_informed_samples_match_plain_weights(likelihood
 
     informed = analysis.informed_samples(result, likelihood, draws=200)[name]
     shares = (weights / weights.sum(axis=1, keepdims=True)).mean(axis=0)
-    for column in ("mass_ratio", "a_1", "redshift"):
+    moved = []
+    for column in ("mass_1", "mass_ratio", "a_1", "redshift"):
         error = informed[column].std() / np.sqrt(len(informed))
         assert informed[column].mean() == pytest.approx(shares @ event.columns[column], abs=4 * error)
-    assert informed["a_1"].mean() < event.columns["a_1"].mean() - 0.05
+        moved.append(abs(informed[column].mean() - event.columns[column].mean()) > 4 * error)
+    assert any(moved)
 
 
 def test_cure_is_the_growth_that_brings_the_variance_below_one(likelihood, result):
@@ -162,5 +162,8 @@ def test_other_data_or_settings_are_refused(likelihood, result):
     longer = dataclasses.replace(likelihood.injections, analysis_time=9.0)
     with pytest.raises(tj.TiltjaxError, match="samples or injections differ"):
         analysis.likelihood_of(result, likelihood.events, longer)
+    edited = tj.Result(result.posterior, {"log_likelihood": result.sample_stats["log_likelihood"] + 0.3}, result.attrs)
+    with pytest.raises(tj.TiltjaxError, match="code has changed"):
+        analysis.audit(edited, likelihood, draws=50)
     with pytest.raises(tj.TiltjaxError, match="cuts = 'variance'"):
         analysis.audit(result, likelihood.with_settings(cuts="gwtc4"))

@@ -1,8 +1,6 @@
 """report.html, and the commands that write it."""
 
 import dataclasses
-import sys
-import types
 from html.parser import HTMLParser
 
 import numpy as np
@@ -70,8 +68,7 @@ def config(tmp_path, monkeypatch):
     tables = ['events.path = "events.h5"', 'injections.path = "injections.h5"', 'model.preset = "lvk-default"']
     (tmp_path / "run.toml").write_text("\n".join([*tables, "[model.priors]", *priors]))
     monkeypatch.setattr("tiltjax.cli.config.Config.build_likelihood", lambda *_: likelihood)
-    sampling = types.SimpleNamespace(sample=lambda likelihood, **_: small_fit()[1])
-    monkeypatch.setitem(sys.modules, "tiltjax.inference.sampling", sampling)
+    monkeypatch.setattr("tiltjax.inference.sampling.sample", lambda *_, **__: small_fit()[1])
     return tmp_path / "run.toml"
 
 

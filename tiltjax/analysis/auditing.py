@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tiltjax.analysis.information import InformationLost, information_lost
-from tiltjax.analysis.matching import estimates_of, refit, require_same_data
+from tiltjax.analysis.matching import DRAWS, estimates_of, refit, require_same_data
 from tiltjax.errors import TiltjaxError
 from tiltjax.inference.cuts import CUTS, Cut, make_cut
 from tiltjax.inference.estimate import Estimate
@@ -51,7 +51,7 @@ def audit(
     result: Result,
     likelihood: Likelihood,
     looser: Result | bool = False,
-    draws: int = 2000,
+    draws: int = DRAWS,
     keep: str | Path | None = None,
 ) -> Audit:
     """Audit a result at up to `draws` of its draws.

@@ -64,7 +64,7 @@ def leave_one_out(
     result: Result,
     likelihood: Likelihood,
     refit: bool | str | Collection[str] = True,
-    draws: int = 2000,
+    draws: int = matching.DRAWS,
     keep: str | Path | None = None,
 ) -> LeaveOneOut:
     """Reweight up to `draws` draws by efficiency / event likelihood, with Pareto smoothing, for every event.

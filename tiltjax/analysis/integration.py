@@ -8,6 +8,7 @@ hyperparameters use other scramblings of those points, so that their errors of a
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
@@ -76,15 +77,19 @@ def has_quadrature(component: Component, quantity: str, given: Mapping[str, floa
 
 
 class Integrator:
-    """Distributions at one value of all parameters, conditional on the columns in `given`. Needs x64 on."""
+    """Distributions at one draw of all parameters after another, conditional on the columns in `given`.
 
-    def __init__(
-        self, params: Mapping[str, float], cells: Mapping[str, Cells], given: Mapping[str, float], draw: int
-    ) -> None:
-        self._points = _sobol(draw % SCRAMBLINGS)
-        self._params, self._cells, self._given = params, cells, given
+    Call `move_to` first, with x64 on.
+    """
+
+    def __init__(self, cells: Mapping[str, Cells], given: Mapping[str, float]) -> None:
+        self._cells, self._given = cells, given
+        self._tables: dict[tuple[Any, ...], np.ndarray] = {}
+
+    def move_to(self, draw: int, params: Mapping[str, float]) -> None:
+        self._params, self._points = params, _sobol(draw % SCRAMBLINGS)
         self._binaries: dict[tuple[Leaf, ...], _Binaries] = {(): _Binaries({}, np.ones(_BINARIES))}
-        self._tables: dict[tuple[Factor, str, tuple[Leaf, ...]], np.ndarray] = {}
+        self._previous_tables, self._tables = self._tables, {}
 
     def density_of_given(self, component: Component) -> float:
         """The density of the given values among the binaries of this component; 1 if nothing is given."""
@@ -93,7 +98,7 @@ class Integrator:
     @property
     def is_rough(self) -> bool:
         """Whether a few of the binaries drawn so far carry most of the weight."""
-        return any(0 < binaries.effective < _FEWEST_EFFECTIVE for binaries in self._binaries.values())
+        return any(0 < binaries.effective < _FEWEST_EFFECTIVE for leaves, binaries in self._binaries.items() if leaves)
 
     def probabilities(self, component: Component, quantity: str) -> np.ndarray:
         """Of each of the quantity's cells, among the binaries of this component."""
@@ -105,7 +110,13 @@ class Integrator:
         return _normalised(self._cells[quantity].histogram(value_of(quantity, binaries.columns), binaries.weights))
 
     def _table(self, factor: Factor, column: str, earlier: tuple[Leaf, ...]) -> np.ndarray:
-        key = (factor, column, earlier if factor.given else ())
+        key: tuple[Any, ...] = (factor, column, earlier if factor.given else ())
+        if (*factor.over, *factor.given) == (column,):
+            # Both holes share one table, and so do all draws if its parameters are fixed.
+            values = tuple((argument, self._params.get(name)) for argument, name in factor.arguments.items())
+            key = (id(factor.function), values, factor.range_of(column), self._cells[column])
+        if key in self._previous_tables and not isinstance(key[0], Factor):
+            self._tables[key] = self._previous_tables[key]
         if key not in self._tables:
             others, row_weights = (
                 self._draw(earlier).representatives(factor.given) if factor.given else ({}, np.ones(1))

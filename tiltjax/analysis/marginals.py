@@ -44,10 +44,10 @@ def marginals(
     cells = {name: cells_of(name, model) for name in (*model.over, *quantities)}
     probabilities = {name: np.zeros((count, len(cells[name].widths))) for name in quantities}
     zero_spin, totals = {name: np.zeros(count) for name in quantities}, np.zeros(count)
-    rough = 0
+    integrator, rough = Integrator(cells, given), 0
     with jax.enable_x64():
         for draw in range(count):
-            integrator = Integrator({name: values[draw] for name, values in params.items()}, cells, given, draw)
+            integrator.move_to(draw, {name: values[draw] for name, values in params.items()})
             for part in parts:
                 weight = part.share[draw] * integrator.density_of_given(part)
                 totals[draw] += weight

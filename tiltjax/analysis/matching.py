@@ -11,10 +11,12 @@ import numpy as np
 from tiltjax.data import Events, Injections, fingerprint, load_events, load_injections
 from tiltjax.errors import TiltjaxError
 from tiltjax.inference.estimate import Estimate
+from tiltjax.inference.fit import identity
 from tiltjax.inference.likelihood import Likelihood
 from tiltjax.results import Result, load_result
-from tiltjax.results.model_record import record_of
 
+DRAWS = 2000
+_LOG_LIKELIHOOD_TOLERANCE = 0.05
 _SAMPLER_SETTINGS = ("seed", "method", "chains", "min_ess", "max_rhat", "max_draws")
 # The audit and leave-one-out need the same estimates.
 _ESTIMATES: WeakKeyDictionary[Result, dict[tuple[int, tuple[str, ...]], Estimate]] = WeakKeyDictionary()
@@ -53,13 +55,27 @@ def require_match(result: Result, likelihood: Likelihood) -> None:
             )
 
 
-def estimates_of(result: Result, likelihood: Likelihood, count: int) -> tuple[dict[str, np.ndarray], Estimate]:
+def estimates_of(result: Result, likelihood: Likelihood, count: int = DRAWS) -> tuple[dict[str, np.ndarray], Estimate]:
     """Up to `count` draws of the result, and the likelihood's estimate at each."""
     require_match(result, likelihood)
     kept = _ESTIMATES.setdefault(result, {})
     if (key := (count, tuple(likelihood.events))) not in kept:
-        kept[key] = likelihood.evaluate(result.draws(count))
+        estimate = likelihood.evaluate(result.draws(count))
+        _require_same_values(result, result.rows(count), estimate)
+        kept[key] = estimate
     return result.draws(count), kept[key]
+
+
+def _require_same_values(result: Result, rows: np.ndarray, estimate: Estimate) -> None:
+    """No record shows an edit to the body of a user's function, but ln L does."""
+    if "log_likelihood" not in result.sample_stats:
+        return
+    change = np.median(np.abs(result.sample_stats["log_likelihood"].values.ravel()[rows] - estimate.log_likelihood))
+    if not change < _LOG_LIKELIHOOD_TOLERANCE:
+        raise TiltjaxError(
+            f"ln L differs by about {change:.2g} from the values saved with {result.name!r}, so the model's code has "
+            "changed since that run. Restore it, or run again."
+        )
 
 
 def refit(result: Result, likelihood: Likelihood, keep: str | Path | None = None) -> Result:
@@ -70,9 +86,8 @@ def refit(result: Result, likelihood: Likelihood, keep: str | Path | None = None
     settings = {name: recorded[name] for name in _SAMPLER_SETTINGS if name in recorded}
     if keep is None:
         return sample(likelihood, **settings)
-    data = fingerprint(likelihood.events, likelihood.injections)
-    identity = json.dumps([data, record_of(likelihood.model), likelihood.settings, settings], sort_keys=True)
-    path = Path(keep) / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.nc"
+    record = json.dumps(identity(likelihood, **settings), sort_keys=True)
+    path = Path(keep) / f"{hashlib.sha256(record.encode()).hexdigest()[:16]}.nc"
     if not path.exists():
         sample(likelihood, **settings).save(path)
     return load_result(path, likelihood.model)

@@ -69,7 +69,7 @@ def report(
     typer.echo(f"Wrote {page}")
 
 
-def report_after_saving(result: "Result", folder: Path, likelihood: "Likelihood", overwrite: bool) -> None:
+def report_after_saving(result: "Result", folder: Path, likelihood: "Likelihood | None", overwrite: bool) -> None:
     """The last step of a run. If it fails, the user learns that the result is safe."""
     try:
         from tiltjax.report.page import REPORT_FILE

@@ -82,6 +82,7 @@ def _frame(axes: Axes, curves: list[Curves], singles: np.ndarray) -> None:
     axes.set(xlabel=quantity_label(first.quantity), ylabel=curve_label(first))
     ends = np.concatenate([each.x if each.edges is None else each.edges for each in curves])
     axes.set_xlim(ends.min(), ends.max())
+    axes.locator_params("x", nbins=6, steps=[1, 2, 5, 10])
     if first.kind not in ("density", "rate"):
         bands = np.concatenate([each.band().ravel() for each in curves])
         room = 2 * np.ptp(bands) or 1.0
@@ -90,7 +91,9 @@ def _frame(axes: Axes, curves: list[Curves], singles: np.ndarray) -> None:
     highs = [np.maximum(each.band()[1], each.mean) if len(curves) <= _MOST_BANDS else each.mean for each in curves]
     top = max(min(high.max(), 1.5 * high[2:-2].max()) for high in highs) or 1.0
     if first.quantity in MASSES:
-        axes.set(yscale="log", ylim=(2 * top * 10**-_DECADES, 2 * top))
+        floor = 2 * top * 10**-_DECADES
+        heaviest = max(each.x[high > floor].max(initial=0) for each, high in zip(curves, highs, strict=True))
+        axes.set(yscale="log", ylim=(floor, 2 * top), xlim=(0, min(ends.max(), 1.2 * heaviest or np.inf)))
     elif (first.quantity, first.kind) == ("redshift", "rate"):
         axes.set(yscale="log", ylim=(max(min(each.band()[0].min() for each in curves), top * 1e-6) / 1.5, 1.5 * top))
     else:

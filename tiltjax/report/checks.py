@@ -48,7 +48,7 @@ def plot_leave_one_out(
     chosen = [parameters] if isinstance(parameters, str) else list(parameters or influence.shifts.columns)
     shifts = pd.DataFrame({name: influence.drivers(name, len(influence.shifts))["shift"] for name in chosen})
     shifts = shifts.loc[shifts.abs().max(axis=1).nlargest(count).index]
-    figure, (axes,) = style.panels(size=(3.6 + 0.48 * len(chosen), 1.5 + 0.26 * len(shifts)))
+    figure, (axes,) = style.panels(size=(3.6 + 0.48 * len(chosen), 1.5 + 0.26 * max(len(shifts), 7)))
     reach = float(shifts.abs().max(axis=None)) or 1.0
     image = axes.imshow(shifts, cmap="RdBu_r", vmin=-1.5 * reach, vmax=1.5 * reach, aspect="auto")
     for (row, column), shift in np.ndenumerate(shifts):

@@ -46,7 +46,14 @@ def plot_corner(sources: Sources, names: Sequence[str] | None = None, *, prior: 
             columns = [column if len(column) == len(population.rows) else column[population.rows] for column in columns]
         for column, row in combinations(range(len(chosen)), 2):
             ranges = [edges[chosen[column]][[0, -1]], edges[chosen[row]][[0, -1]]]
-            _regions(grid[row, column], columns[column], columns[row], ranges, style.line_style(index)["color"])
+            _regions(
+                grid[row, column],
+                columns[column],
+                columns[row],
+                ranges,
+                style.line_style(index)["color"],
+                1 / len(populations),
+            )
     entries: style.Legend = {}
     for row, name in enumerate(chosen):
         entries |= draw_histograms(grid[row, row], *draws[name], edges[name]) | mark_truth(
@@ -73,8 +80,8 @@ def spin_parameters(source: Source) -> list[str]:
     return list(model.part(*(column for column in SPIN_COLUMNS if column in model.over)).parameters)
 
 
-def _regions(axes: Axes, x: np.ndarray, y: np.ndarray, ranges: list[np.ndarray], colour: str) -> None:
-    shades = [to_rgba(colour, alpha) for alpha in (0.0, 0.2, 0.45)]
+def _regions(axes: Axes, x: np.ndarray, y: np.ndarray, ranges: list[np.ndarray], colour: str, opacity: float) -> None:
+    shades = [to_rgba(colour, alpha * opacity) for alpha in (0.0, 0.2, 0.45)]
     corner.hist2d(
         x,
         y,
@@ -100,7 +107,7 @@ def _arrange_corner(
     last, side = len(names) - 1, figure.get_size_inches()[0]
     for (row, column), axes in grid.items():
         axes.set_xlim(grid[column, column].get_xlim())
-        axes.xaxis.set_major_locator(MaxNLocator(4, prune="lower" if column else None, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(3, min_n_ticks=2, steps=[1, 2, 5, 10]))
         if row == column:
             axes.set_yticks([])
             axes.spines["left"].set_visible(False)
@@ -118,5 +125,5 @@ def _arrange_corner(
 def _folded(name: str) -> str:
     """A label that fits a small panel."""
     label = parameter_label(name)
-    cut = max(label.rfind(mark, 0, 19) for mark in " _")
+    cut = label.rfind(" - " if " - " in name else "_", 0, 19)
     return f"{label[:cut]}\n{label[cut:]}" if len(name) > 18 and cut > 0 else label

@@ -39,7 +39,8 @@ def plot_distributions(
     populations, names = by_label(sources), [quantities] if isinstance(quantities, str) else list(quantities)
     figure, all_axes = style.panels(len(names), columns)
     for population in populations.values():
-        population.marginals(names)
+        for each in filter(None, (population, population.truth)):
+            each.marginals(names)
     entries: style.Legend = {}
     for axes, name in zip(all_axes, names, strict=True):
         entries |= _draw(axes, populations, name, redshift if rate else None, draws, prior, colour_by)

@@ -63,7 +63,7 @@ def draw_histograms(axes: Axes, posteriors: Draws, priors: Draws, edges: np.ndar
         axes.stairs(heights, edges, baseline=None, linewidth=1.5, **line)
         if label in priors:
             heights = density(priors[label])
-            top = max(top, min(heights.max(), 4 * top))
+            top = max(top, heights.max())
             axes.stairs(heights, edges, baseline=None, **style.PRIOR | ({} if alone else {"color": line["color"]}))
     axes.set(xlim=edges[[0, -1]], ylim=(0, 1.1 * top or 1))
     return entries | ({"Prior": style.key(**style.PRIOR)} if priors else {})

@@ -11,7 +11,7 @@ from tiltjax.analysis.components import mixtures
 from tiltjax.analysis.curves import REFERENCE_REDSHIFT, has_rate
 from tiltjax.analysis.derived import DELTA, finest_delta
 from tiltjax.analysis.marginals import is_quick
-from tiltjax.analysis.matching import require_match
+from tiltjax.analysis.matching import estimates_of
 from tiltjax.analysis.population import Source
 from tiltjax.files import refuse_existing
 from tiltjax.inference.likelihood import Likelihood
@@ -59,8 +59,8 @@ def write_report(
     refuse_existing(path, overwrite)
     result = source if isinstance(source, Result) else source.result
     if likelihood:
-        require_match(result, likelihood)
         result = result.with_model(likelihood.model)
+        estimates_of(result, likelihood)  # refuses other data or another model before anything is drawn
     sizes = _JOINT_DRAWS if any(len(factor.over) > 2 for factor in result.model.factors) else _DRAWS
     population = source if isinstance(source, Population) else Population(result, *sizes)
     tilts = _integrate(population, population is source)
