@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from tiltjax.cli import options
-from tiltjax.cli.run import require_writable
+from tiltjax.cli.runtime import require_writable
+from tiltjax.cluster.statuses import NOT_CONVERGED
 from tiltjax.errors import TiltjaxError
 from tiltjax.files import atomic_path, refuse_existing
 
@@ -52,4 +53,4 @@ def calibrate(
         temporary.write_bytes(plot_calibration(found).png())
     typer.echo(f"\n{found}\n\nWrote {table_path} and {figure_path}")
     if not found.passed:
-        raise typer.Exit(options.NOT_CONVERGED)
+        raise typer.Exit(NOT_CONVERGED)

@@ -38,7 +38,7 @@ def simulate(
     require_writable(out)
     changes = dict(map(_assignment, truth or ()))
     model, configured, keywords = _population(source)
-    given = {"events": events, "found_injections": found_injections, "samples": samples, "noise": noise}
+    given = {"events": events, "found_injections": found_injections, "samples": samples, "noise": noise, "seed": seed}
     keywords |= {
         key: value for key, value in (given | {"zero_spin": zero_spin, "seed": seed}).items() if value is not None
     }

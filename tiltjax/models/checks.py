@@ -55,7 +55,7 @@ def check_model(model: Model) -> None:
         for found in check_factors(model, [factor for factor in model.factors if not factor.built_in]):
             for doubt in found.doubts:
                 warnings.warn(doubt, stacklevel=3)
-        _require_room_for_secondaries(model)
+        require_room_for_secondaries(model)
         _passed.add(model)
 
 
@@ -68,7 +68,7 @@ def check_factors(model: Model, factors: list[Factor], prior_draws: int = _PRIOR
     return [_check_factor(model, factor, points, rng) for factor in dict.fromkeys(factors)]
 
 
-def _require_room_for_secondaries(model: Model) -> None:
+def require_room_for_secondaries(model: Model) -> None:
     """The built-in mass ratio is a density only for primaries above its least mass, which others' may not respect."""
     for ratio in (factor for factor in model.factors if factor.built_in and factor.over == ("mass_ratio",)):
         least = ratio.arguments.get("mmin")

@@ -2,13 +2,16 @@
 
 import re
 
+import jax.numpy as jnp
 import numpy as np
 
 from tiltjax.errors import TiltjaxError, unknown_name
+from tiltjax.models.constraints import Between
 from tiltjax.models.definition import Model
 from tiltjax.models.draws import listed, values_of
 from tiltjax.models.joint_prior import Params
 
+_ROUND_OFF = 1e-6
 # Round values near today's measurements.
 TYPICAL = {
     "alpha": 3.4,
@@ -65,7 +68,7 @@ def typical_params(model: Model) -> dict[str, float]:
 
 
 def checked_truth(model: Model, params: Params | None) -> dict[str, float]:
-    """A value for each free parameter, inside the range in which its factor is defined. It may lie outside the prior."""
+    """A value for each free parameter, where its factor is defined and its constraints hold, if not in the prior."""
     given = typical_params(model) if params is None else params
     for name in (name for name in given if name != "rate"):
         if name not in model.priors:
@@ -80,4 +83,9 @@ def checked_truth(model: Model, params: Params | None) -> dict[str, float]:
                 raise TiltjaxError(
                     f"{listed(values, [name])} is outside [{low:g}, {high:g}], where {factor.name} is defined."
                 )
+    for rule in (rule for rule in model.constraints if isinstance(rule, Between) and set(rule.names) <= set(values)):
+        for name, bounds in rule.bounds.items():
+            low, high = (float(bound) for bound in bounds(jnp.asarray(values[rule.hub])))
+            if not low - _ROUND_OFF <= values[name] <= high + _ROUND_OFF:
+                raise TiltjaxError(f"Cannot simulate at {listed(values, rule.names)}: the model needs that {rule.text}.")
     return {name: values[name] for name in model.parameters if name in values}
