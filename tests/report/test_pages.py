@@ -154,15 +154,15 @@ def test_bad_result_files_get_one_message(tmp_path):
 def test_the_page_of_a_comparison(tmp_path):
     names = {"lvk-default": ODD_NAME, "isotropic": "NA"}
     for preset, name in names.items():
-        scattered_result(tj.preset(preset).named(name)).with_attrs(converged=name == "NA").save(
-            tmp_path / preset / "result.nc"
-        )
+        scattered_result(tj.preset(preset).named(name)).with_attrs(
+            converged=name == "NA", log_evidence=-1.25 * (name == "NA"), log_evidence_error=0.1
+        ).save(tmp_path / preset / "result.nc")
     table = pd.DataFrame({"model": names.values(), "ln_bayes_factor": [0, -1.25], "ln_bayes_factor_error": [0, 0.1]})
     tj.report.write_csv(table, tmp_path / "comparison.csv")
     outcome = command("report", tmp_path)
     assert outcome.exit_code == 0 and "Not converged" in outcome.output, outcome.output
     page = Parsed(tmp_path / "report.html")
-    assert {ODD_NAME, "NA", "-1.25"} <= set(page.texts) and "Not available" not in page.text
+    assert {ODD_NAME, "NA", "-1.25 +- 0.14"} <= set(page.texts) and "Not available" not in page.text
     assert [link[:5] for link in page.links if link[0] != "#"] == ["data:"] * 4
     (tmp_path / "isotropic" / "result.nc").unlink()
     assert "lists 'NA'" in command("report", tmp_path).output

@@ -115,7 +115,7 @@ def _report_one(
     page, keep = folder / REPORT_FILE, folder / "refits"
     echo_findings(write_report(result, page, likelihood, overwrite=replace, looser=looser, refit=refit, keep=keep))
     if export:
-        exports.export(result, folder / "exports", likelihood, overwrite)
+        exports.export(result, folder / "exports", likelihood, overwrite, refit, keep)
         typer.echo(f"Wrote {folder / 'exports'}")
 
 

@@ -120,6 +120,9 @@ def plot_bayes_factors(comparison: pd.DataFrame) -> Figure:
         table["ln_bayes_factor"], rows, xerr=table["ln_bayes_factor_error"].fillna(0), fmt="none", color=_BLUE
     )
     entries: style.Legend = {"Over the whole prior": axes.plot(table["ln_bayes_factor"], rows, "o", color=_BLUE)[0]}
+    if "ln_bayes_factor_data_error" in table and table["ln_bayes_factor_data_error"].notna().any():
+        ends = (table["ln_bayes_factor"] + side * table["ln_bayes_factor_data_error"] for side in (-1, 1))
+        entries["Data error"] = axes.hlines(rows, *ends, color=_BLUE, alpha=0.25, linewidth=6)
     if "ln_bayes_factor_renormalised" in table:
         (entries["Prior renormalised to the cut"],) = axes.plot(
             table["ln_bayes_factor_renormalised"], rows, "D", color=_ORANGE, markersize=5, fillstyle="none"

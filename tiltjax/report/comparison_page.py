@@ -1,5 +1,6 @@
 """The report of a comparison of models."""
 
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from tiltjax.analysis import Population, bayes_factor_shifts, derived_numbers, l
 from tiltjax.analysis.derived import DELTA, finest_delta
 from tiltjax.errors import TiltjaxError
 from tiltjax.files import refuse_existing
+from tiltjax.inference.comparison import Comparison
 from tiltjax.inference.likelihood import Likelihood
 from tiltjax.models import Model
 from tiltjax.report import checks, distributions, parameters, tables
@@ -28,7 +30,10 @@ _MOST_OVERLAID = 4
 def load_comparison(folder: str | os.PathLike[str], models: Mapping[str, Model] | None = None) -> dict[str, Result]:
     """The results of a comparison by model, in its table's order. `models` holds those that are not presets."""
     listed = _read_table(Path(folder))["model"]
-    results = {result.name: result for result in map(load_result, sorted(Path(folder).glob(f"*/{RESULT_FILE}")))}
+    found = {path.parent.name: load_result(path) for path in sorted(Path(folder).glob(f"*/{RESULT_FILE}"))}
+    # A model's own folder wins over a copy of it under another name.
+    results = {result.name: result for result in found.values()}
+    results |= {name: result for name, result in found.items() if name == result.name}
     names = {csv_text(name): name for name in results} | {name: name for name in results}
     if lacking := [name for name in listed if name not in names]:
         raise TiltjaxError(
@@ -56,8 +61,8 @@ def write_comparison_report(
     path = Path(folder) / REPORT_FILE if path is None else path
     refuse_existing(path, overwrite)
     results = load_comparison(folder, models)
-    table = _read_table(Path(folder)).assign(model=list(results))
-    ranked = table.sort_values("ln_bayes_factor", ascending=False)["model"]
+    comparison = _comparison(_read_table(Path(folder)), results)
+    ranked = comparison.table.sort_values("ln_bayes_factor", ascending=False)["model"]
     populations = {name: Population(results[name], _DRAWS) for name in ranked}
     summaries = {name: result.summary() for name, result in results.items()}
     first = next(iter(results.values()))
@@ -65,13 +70,14 @@ def write_comparison_report(
     warnings = _warnings(results)
     page = Page(f"Comparison of {len(results)} models", subtitle, warnings, audited=likelihood is not None)
     with page.section("Bayes factors"):
-        page.figure(checks.plot_bayes_factors(table), "Bayes factors with their Monte Carlo errors.")
+        page.figure(checks.plot_bayes_factors(comparison.table), f"Bayes factors against {comparison.reference}.")
         page.table(
-            table.set_index("model").rename(columns=lambda name: name.replace("_", " ")).round(2),
-            "The table of comparison.csv.",
+            comparison.formatted(),
+            "ln B counts the cut region as zero; renormalised, each prior is confined to the share that passes. +- is "
+            "the sampling error. The data error, from the finite samples and injections, comes on top of it.",
         )
     if likelihood:
-        _drivers(page, table, results, likelihood)
+        _drivers(page, comparison, likelihood)
     _spins(page, populations)
     with page.section("Each model"):
         for name, summary in summaries.items():
@@ -97,10 +103,15 @@ def _read_table(folder: Path) -> pd.DataFrame:
     return table
 
 
+def _comparison(table: pd.DataFrame, results: Mapping[str, Result]) -> Comparison:
+    """The table's reference is the row that has neither a Bayes factor nor an error."""
+    rows = table.set_axis(list(results))
+    reference = rows[_NUMBERS].abs().sum(axis=1, skipna=False).fillna(math.inf).idxmin()
+    return Comparison(results, reference, dict(rows.get("ln_bayes_factor_data_error", {})))
+
+
 def _warnings(results: Mapping[str, Result]) -> list[str]:
     warnings = []
-    if len({(result.attrs.get("fingerprint"), result.attrs.get("cut_rule")) for result in results.values()}) > 1:
-        raise TiltjaxError("These results come from different data or cuts, so they have no Bayes factors.")
     if unconverged := [name for name, result in results.items() if not result.converged]:
         warnings.append(f"Not converged, so do not use their numbers: {', '.join(unconverged)}.")
     effects = {name: cut_effect(result.sample_stats, result.attrs) for name, result in results.items()}
@@ -130,8 +141,8 @@ def _spins(page: Page, populations: dict[str, Population]) -> None:
         )
 
 
-def _drivers(page: Page, table: pd.DataFrame, results: Mapping[str, Result], likelihood: Likelihood) -> None:
-    reference = table["model"][table["ln_bayes_factor"].abs().idxmin()]
+def _drivers(page: Page, comparison: Comparison, likelihood: Likelihood) -> None:
+    reference, results = comparison.reference, comparison.results
     influence = {
         name: leave_one_out(result, likelihood.with_settings(model=result.model), refit=False)
         for name, result in results.items()

@@ -36,9 +36,17 @@ _FILES_FROM_DATA = ("audit.csv", "leave_one_out.csv", "informed_samples.csv")
 
 
 def export(
-    source: Source, folder: str | os.PathLike[str], likelihood: Likelihood | None = None, overwrite: bool = False
+    source: Source,
+    folder: str | os.PathLike[str],
+    likelihood: Likelihood | None = None,
+    overwrite: bool = False,
+    refit: bool = False,
+    keep: str | Path | None = None,
 ) -> list[Path]:
-    """Write every format into `folder`. With the `likelihood`, also the audit, leave-one-out and informed samples."""
+    """Write every format into `folder`. With the `likelihood`, also the audit, leave-one-out and informed samples.
+
+    `refit` and `keep` are those of `leave_one_out`.
+    """
     population = as_population(source)
     paths = export_paths(folder, likelihood is not None)
     for path in paths.values():
@@ -54,7 +62,7 @@ def export(
         "distributions.csv": _distributions(population),
     }
     if likelihood and catalogs:
-        influence = leave_one_out(result, likelihood, refit=False)
+        influence = leave_one_out(result, likelihood, refit, keep=keep)
         tables["audit.csv"] = audit(result, likelihood).sources
         tables["leave_one_out.csv"] = influence.events.join(influence.shifts.add_prefix("shift_"))
         tables["informed_samples.csv"] = pd.concat(catalogs.event_samples(), names=["event", "sample"])
