@@ -10,7 +10,7 @@ from scipy.stats import chi2
 
 from tiltjax.inference.adaptation import Adapted, refit, stage_draws
 from tiltjax.inference.evidence.integral import LARGEST_RELIABLE_ERROR, Integral
-from tiltjax.inference.evidence.nested_jaxns import Arrays, Runner, Summary
+from tiltjax.inference.evidence.nested_jaxns import Runner, Summary
 from tiltjax.inference.evidence.nested_space import Latent, Space
 from tiltjax.inference.parallel import in_parallel
 from tiltjax.inference.proposal import Proposal, effective_size
@@ -20,6 +20,7 @@ GOAL_ERROR = 0.07
 _RUNS = 4
 _LEAST_LIVE_POINTS = 256
 _MOST_LIVE_POINTS = 8192
+_CPU_WIDTH = 8  # live points that a run adds between checkpoints
 _REFITS = 3
 _TRIES = 32
 # Independent runs disagree this much by chance once in so many times.
@@ -46,41 +47,51 @@ def run_nested(task: Task, explored: Adapted, min_ess: int) -> tuple[np.ndarray,
 
 
 def _run(task: Task, explored: Adapted, min_ess: int) -> _Outcome:
-    likelihood, schedule = task.likelihood, task.likelihood.schedule
-    # Far from the proposal, more of the way is walked, and along worse directions.
-    slices = max(task.size, 4) * (1 if explored.arrived else 3)
-    latent = Latent.of(_sharpened(task, explored))
-    space = Space(likelihood.estimator, likelihood.model.prior, likelihood.cut, latent, *np.array([_TRIES, slices]))
-    lineages, width = (16, 8) if schedule.on_cpu else (schedule.batch, schedule.batch)
-    width *= schedule.placement.point_shards
-    capacity = max(4096, 32 * lineages)
+    schedule = task.likelihood.schedule
     # Devices that talk to each other must all get their calls in one order.
     streams = None if schedule.on_cpu and len(schedule.placement.devices) == 1 else 1
-    # Another release or schedule would read the saved runs otherwise, so it starts its own.
-    keys = [f"{task.scope}jaxns {version('jaxns')}/{schedule.name}/{index}" for index in range(_RUNS)]
     with jax.enable_x64():
-        task.progress.update("compiling")
-        runner = Runner(space, lineages, width, capacity)
+        runner = _runner(task, explored)
+        # Another release or schedule would read the saved runs otherwise, so it starts its own.
+        keys = [f"{task.scope}jaxns {version('jaxns')}/{runner.lineages}/{index}" for index in range(_RUNS)]
         seeds = task.random("runs").integers(2**32, size=(_RUNS, 2), dtype=np.uint32)
-        runs: list[Arrays] = [
-            task.checkpoint.get(key) or runner.start(seed) for key, seed in zip(keys, seeds, strict=True)
-        ]
+        runs = [task.checkpoint.get(key) or runner.start(seed) for key, seed in zip(keys, seeds, strict=True)]
+        # The first run compiles alone. Threads that trace at once make a program that the cache does not know again.
+        alone = 1
         while True:
-            if live_points := runner.stages(runs[0]) * lineages * _RUNS:
-                summary = runner.summarise(runs, _RUNS * capacity)
-                ess = effective_size(summary.log_weights)
-                done = min(live_points / _LEAST_LIVE_POINTS, ess / min_ess, (GOAL_ERROR / summary.error) ** 2)
-                detail = f"ln Z {summary.log_evidence:.2f} +- {summary.error:.2f}, {summary.values:,} values"
-                task.progress.update("nested sampling", done, detail)
-                is_full = any(map(runner.is_full, runs))
+            if live_points := sum(map(runner.live_points, runs)):
+                summary, is_full = runner.summarise(runs), any(map(runner.is_full, runs))
+                done = _report(task, summary, live_points, min_ess)
                 if done >= 1 or is_full or live_points >= max(_MOST_LIVE_POINTS, min_ess):
                     break
-            runs = in_parallel(runner.advance, runs, streams)
+            runs = in_parallel(runner.advance, runs[:alone]) + in_parallel(runner.advance, runs[alone:], streams)
+            alone = 0
             for key, run in zip(keys, runs, strict=True):
                 task.checkpoint.put(key, run)
-        agree = runs_agree([runner.summarise([run], _RUNS * capacity) for run in runs])
+        agree = runs_agree([runner.summarise([run]) for run in runs])
     reliable = agree and not is_full and summary.error <= LARGEST_RELIABLE_ERROR
     return _Outcome(summary.positions, summary.log_weights, summary.log_evidence, summary.error, reliable)
+
+
+def _runner(task: Task, explored: Adapted) -> Runner:
+    likelihood, schedule = task.likelihood, task.likelihood.schedule
+    # Far from the proposal, more of the way is walked, along worse directions, and more points must hold the modes.
+    effort = 1 if explored.arrived else 4
+    moves = np.array([_TRIES, effort * max(task.size, 4)])
+    latent = Latent.of(_sharpened(task, explored))
+    task.progress.update("compiling")
+    space = Space(likelihood.estimator, likelihood.model.prior, likelihood.cut, latent, *moves)
+    width = (_CPU_WIDTH if schedule.on_cpu else schedule.batch) * schedule.placement.point_shards
+    return Runner(space, max(width, effort * _CPU_WIDTH), width)
+
+
+def _report(task: Task, summary: Summary, live_points: int, min_ess: int) -> float:
+    """Show how far the runs have come, and return that share."""
+    ess = effective_size(summary.log_weights)
+    done = min(live_points / _LEAST_LIVE_POINTS, ess / min_ess, (GOAL_ERROR / summary.error) ** 2)
+    detail = f"ln Z {summary.log_evidence:.2f} +- {summary.error:.2f}, {summary.values:,} values"
+    task.progress.update("nested sampling", done, detail)
+    return done
 
 
 def _sharpened(task: Task, explored: Adapted) -> Proposal:

@@ -82,12 +82,14 @@ class _Moves(AbstractSampler):
 
 
 class Runner:
-    """Takes runs on by `lineages` live points at a time, `width` at once, with room for `capacity` points at first.
+    """Takes runs on by `lineages` live points at a time, `width` at once.
 
     Between those stages, a run is a mapping of NumPy arrays.
     """
 
-    def __init__(self, space: Space, lineages: int, width: int, capacity: int) -> None:
+    def __init__(self, space: Space, lineages: int, width: int) -> None:
+        # Room for more points costs another compilation.
+        self.lineages, self._capacity = lineages, max(4096, 32 * lineages)
         devices = space.estimator.kernel.schedule.placement.devices
         self._device = next(device for device in devices if device.process_index == jax.process_index())
         with jax.default_device(self._device):
@@ -101,7 +103,7 @@ class Runner:
             sampler=_Moves(),
             depth_condition=DepthCondition(dlogZ=np.array(_REMAINDER)),
             delta_K=lineages,
-            initial_capacity=capacity,
+            initial_capacity=self._capacity,
         )
         start = jax.eval_shape(lambda args: self._sampler.initialise(args=args), self._args)
         paths, self._structure = jax.tree.flatten_with_path(_bare(start))
@@ -117,18 +119,20 @@ class Runner:
         with jax.default_device(self._device):
             return self._arrays(self._sampler.resume_until_goal(state, lambda state: int(state.goal_loop_iter) > stage))
 
-    def stages(self, run: Arrays) -> int:
-        return int(self._state(run).goal_loop_iter)
+    def live_points(self, run: Arrays) -> int:
+        return self.lineages * int(self._state(run).goal_loop_iter)
 
     def is_full(self, run: Arrays) -> bool:
         return bool(self._state(run).termination_reason)
 
-    def summarise(self, runs: Sequence[Arrays], rows: int) -> Summary:
-        """The runs merged into one. Sizes are padded to multiples of `rows`, to save compiling."""
+    def summarise(self, runs: Sequence[Arrays]) -> Summary:
+        """The runs merged into one."""
         states = [self._state(run) for run in runs]
         parts = [jax.tree.map(lambda array, size=state.num_samples: array[:size], state.samples) for state in states]
         samples, size = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts), sum(map(len, parts))
-        padded = jax.tree.map(lambda array: array[np.arange(size + -size % rows).clip(max=size - 1)], samples)
+        # Few lengths, for few compilations.
+        rows = np.arange(size + -size % (4 * self._capacity)).clip(max=size - 1)
+        padded = jax.tree.map(lambda array: array[rows], samples)
         roots = np.sum([state.root_out_degree for state in states])
         positions, log_weights, log_evidence, error = jax.device_get(
             _summarise(self._args[0].latent, padded, roots, np.array(size))
