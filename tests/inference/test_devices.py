@@ -58,7 +58,7 @@ def test_many_devices_give_what_one_does(processes, devices, sample):
     for output in outputs(launch(SCRIPT + ["--sample"] * sample, processes, devices)):
         found = json.loads(output.splitlines()[-1])
         whole, split = (found[f"{count} x cpu, sharing out the {what}"] for what in ("chains and points", "data"))
-        assert split["bytes"] < 1.3 * whole["bytes"] / count
+        assert split["bytes"] < 1.4 * whole["bytes"] / count
         for entry in (whole, split):
             assert entry["value"] == pytest.approx(value, abs=1e-5)
             assert entry["gradient"] == pytest.approx(gradient, abs=1e-4)

@@ -25,7 +25,7 @@ class Adapted(NamedTuple):
 
 
 def stage_draws(task: Task) -> int:
-    return _STAGE_DRAWS_PER_PARAMETER * (task.size + 2)
+    return _STAGE_DRAWS_PER_PARAMETER * max(task.size + 2, 10)
 
 
 def adapt(task: Task, key: str, target: Target, proposal: Proposal, first: Points | None = None) -> Adapted:

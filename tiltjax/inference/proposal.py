@@ -84,6 +84,9 @@ class Proposal(NamedTuple):
         log_scale = self.log_shares[:-1] + xp.log(xp.linalg.diagonal(self.whiteners)).sum(-1) + norm
         return log_scale[:, None] - (_DEGREES + size) / 2 * xp.log1p(distance / _DEGREES), distance
 
+    def widened(self, factor: float) -> "Proposal":
+        return self._replace(whiteners=self.whiteners / factor)
+
     def carried_over(self, sources: Sequence[int | None]) -> "Proposal":
         """For another model, whose parameters each follow one of this proposal's or, for None, the prior."""
         new = np.array([index for index, source in enumerate(sources) if source is not None], int)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from tiltjax.errors import TiltjaxError
-from tiltjax.inference.adaptation import adapt, stage_draws
+from tiltjax.inference.adaptation import adapt, refit, stage_draws
 from tiltjax.inference.cuts import CUTS
 from tiltjax.inference.evidence.importance import integrate, mean_weight
 from tiltjax.inference.evidence.integral import UNKNOWN, Integral
@@ -18,7 +18,9 @@ from tiltjax.models import Model
 from tiltjax.results.model_record import record_of
 
 _OTHER_CUT_ERROR = 0.1
-_OTHER_CUT_BATCHES = 5
+_OTHER_CUT_BATCHES = 6
+_MOST_BEYOND = 0.15
+_WIDENING = 1.25
 
 
 def carry_over(proposals: Proposals, source: Model, model: Model) -> Proposals:
@@ -72,12 +74,17 @@ def _under(task: Task, target: Target, proposal: Proposal, known: Points) -> Int
     integral = mean_weight(log_weights)
     # The draws at hand follow the run's own cut, so they cannot speak for much that lies beyond it.
     beyond = mean_weight(np.where(POSTERIOR.margins(known) > 0, -np.inf, log_weights))
-    if integral.reliable and integral.error <= _OTHER_CUT_ERROR and beyond.log_value < integral.log_value + np.log(0.3):
+    if integral.log_value == -np.inf:
+        return UNKNOWN
+    covered = beyond.log_value < integral.log_value + np.log(_MOST_BEYOND)
+    if covered and integral.reliable and integral.error <= _OTHER_CUT_ERROR:
         return integral
+    key = f"under {target.cut}"
     with suppress(TiltjaxError):
-        key = f"under {target.cut}"
-        start = adapt(task, f"{key}/start", target, proposal, known)
-        return integrate(
-            task, key, target, start.proposal, _OTHER_CUT_ERROR, start.batches[-3:], 0, _OTHER_CUT_BATCHES
-        ).integral
+        if covered:
+            start = adapt(task, f"{key}/start", target, proposal, known)
+        else:
+            start = adapt(task, f"{key}/start", target, refit(task, f"{key}/fit", target, [known]).widened(_WIDENING))
+        batches = start.batches[-3:]
+        return integrate(task, key, target, start.proposal, _OTHER_CUT_ERROR, batches, 0, _OTHER_CUT_BATCHES).integral
     return UNKNOWN
