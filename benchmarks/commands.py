@@ -7,6 +7,7 @@ run in the order shown in one fresh process without that cache: cold is the firs
 
 import argparse
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -60,6 +61,7 @@ def time_commands(arguments: argparse.Namespace, scratch: Path) -> Rows:
             row[state], status = common.timed_command(*filled, cache=scratch / f"cache-{index}")
             if status != ("bad config" in name):
                 print(f"tiltjax {name} ended with status {status}")
+            print(f"tiltjax {name}, {state}: {row[state]:.2f} s", file=sys.stderr, flush=True)
     return rows
 
 

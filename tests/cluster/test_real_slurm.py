@@ -30,6 +30,8 @@ def wait_for(condition):
 
 def test_fits_are_requeued_once_and_resume_and_then_are_compared(tmp_path, monkeypatch):
     monkeypatch.setenv("TILTJAX_CHECKPOINT_SECONDS", "0")
+    # Compiling gives the test its time to interrupt.
+    monkeypatch.setenv("JAX_ENABLE_COMPILATION_CACHE", "false")
     out = tmp_path / 'my run\'s "best" $HOME #1'
     config = tiny.write_project(tmp_path / "in put", tiny.DATA + tiny.MODELS)
     queued = tiny.output_of("submit", config, "--out", out, "--cpus", 2)
