@@ -5,6 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+# The name under which an edge appears in a traced function.
+CHOICE = "exact_or_smooth"
+
 
 @jax.jit
 def exact_or_smooth(exact: Array, smooth: Array) -> Array:

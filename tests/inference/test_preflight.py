@@ -40,5 +40,5 @@ def test_the_command_names_an_unnormalised_factor(tmp_path):
 
 
 def test_only_models_and_likelihoods_can_be_checked():
-    with pytest.raises(tj.TiltjaxError, match="Wrap a function with tj.model"):
+    with pytest.raises(tj.TiltjaxError, match="Wrap a function with"):
         tj.check(np.exp)

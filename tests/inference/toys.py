@@ -57,7 +57,7 @@ class Grid(NamedTuple):
 
 @cache
 def toy(name):
-    """Either of `NAMES`. In "cut", the cut removes over half of the posterior; "two_modes" has 77% of it in one mode."""
+    """One of `NAMES`. In "cut", the cut removes over half of the posterior; "two_modes" has 77% of it in one mode."""
     params, log_likelihood, passes = grid(name)
     weights = np.where(passes, np.exp(log_likelihood), 0.0)
     means = {key: float((weights * values).sum() / weights.sum()) for key, values in params.items()}

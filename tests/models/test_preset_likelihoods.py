@@ -35,7 +35,10 @@ def with_gradients(likelihood, points):
 
 
 def spread(model, positions):
-    """The points, then their spins with typical masses and redshifts, and the reverse: most corners have an event at zero."""
+    """The points, then their spins with typical masses and redshifts, and the reverse.
+
+    At most corners of the prior, some event's likelihood is zero.
+    """
     typical, spins = typical_params(model), model.part("a_1", "cos_tilt_1").parameters
     odd = np.arange(len(positions)) % 2 == 1
     return {

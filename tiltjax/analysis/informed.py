@@ -7,13 +7,13 @@ import jax
 import numpy as np
 import pandas as pd
 
-from tiltjax.analysis.information import weights_at
 from tiltjax.analysis.matching import require_match
 from tiltjax.analysis.quantities import QUANTITIES, columns_of, value_of
 from tiltjax.columns import COLUMNS, SPIN_COLUMNS
 from tiltjax.data import Event, Injections
 from tiltjax.errors import TiltjaxError
 from tiltjax.inference.likelihood import Likelihood
+from tiltjax.inference.shares import weights_at
 from tiltjax.models.factors import SPINNING
 from tiltjax.results import Result
 

@@ -37,7 +37,9 @@ class Call:
     compile_seconds: float
 
     @classmethod
-    def compile(cls, function: Callable[..., Any], arguments: tuple[Any, ...], batch: int = 1, **options: Any) -> "Call":
+    def compile(
+        cls, function: Callable[..., Any], arguments: tuple[Any, ...], batch: int = 1, **options: Any
+    ) -> "Call":
         """The time includes tracing. `options` are the compiler's."""
         start, arguments = time.perf_counter(), jax.device_put(arguments)
         executable = jax.jit(function, compiler_options=options).lower(*arguments).compile()

@@ -60,7 +60,9 @@ class Speed:
         colours = {kind: f"C{index}" for index, kind in enumerate(self.timings["kind"].unique())}
         for (kind, precision), rows in self.timings.groupby(["kind", "precision"], sort=False):
             style = "o-" if precision == "float32" else "s--"
-            by_batch.semilogx(rows["batch"], 1e3 * rows["seconds"], style, c=colours[kind], label=f"{kind}, {precision}")
+            by_batch.semilogx(
+                rows["batch"], 1e3 * rows["seconds"], style, c=colours[kind], label=f"{kind}, {precision}"
+            )
         batches = self.timings["batch"].unique()
         by_batch.set_xticks(batches, map(str, batches))
         by_batch.set_xticks([], minor=True)

@@ -42,7 +42,7 @@ def calibrate(
         model,
         catalogs,
         seed=settings.sampler.seed,
-        simulation=settings.simulate and settings.simulate.keywords("truth", "seed"),
+        simulation=settings.simulate.keywords("truth", "seed") if settings.simulate else None,
         likelihood=settings.likelihood.keywords(),
         sampler=settings.sampler.keywords("seed"),
         checkpoint=folder / "calibration-checkpoint",

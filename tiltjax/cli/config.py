@@ -58,7 +58,7 @@ class SamplerConfig(_Keywords):
     method: Literal["nuts", "nested"] | None = None
     chains: PositiveInt | None = None
     min_ess: PositiveInt | None = None
-    max_rhat: float | None = Field(None, gt=1)
+    max_rhat: float | None = Field(default=None, gt=1)
     max_draws: PositiveInt | None = None
     evidence: bool | None = None
 
@@ -136,7 +136,7 @@ class Config(Table):
         if self.simulate is None:
             events = (self.events or EventsConfig()).load(self.base)
             return Data(events, (self.injections or InjectionsConfig()).load(self.base))
-        from tiltjax import simulate
+        from tiltjax.simulate import simulate
 
         mock = simulate(self.true_model(), self.simulate.truth, **self.simulate.keywords("truth", "model"))
         return Data(mock.events, mock.injections, dict(mock.truth))

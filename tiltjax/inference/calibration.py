@@ -20,7 +20,7 @@ from tiltjax.models import Model
 from tiltjax.simulate import Mock, simulate
 from tiltjax.simulate.injections import whole_number
 
-SIMULATION = {"events": 10, "samples": 1000, "found_injections": 10_000}
+SIMULATION: dict[str, Any] = {"events": 10, "samples": 1000, "found_injections": 10_000}
 SAMPLER = {"min_ess": 100, "max_rhat": 1.05}
 LEAST_P = 0.01
 # A draw is near the cut when what the cut limits is within this factor of its limit.

@@ -81,7 +81,7 @@ def changed_keys(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[st
     """Where two runs' identities differ. Values of ln L may differ by the rounding of another machine."""
 
     def same(key: str) -> bool:
-        if key == "model values" and np.shape(first.get(key)) == np.shape(second.get(key)):
+        if key == "model values" and len(first.get(key, ())) == len(second.get(key, ())):
             return bool(np.allclose(first[key], second[key], rtol=1e-5, atol=2e-3, equal_nan=True))
         return first.get(key) == second.get(key)
 

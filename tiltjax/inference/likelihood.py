@@ -136,7 +136,7 @@ class Likelihood(eqx.Module):
         """A likelihood like this one, but for other keywords, or another `model`, `events` or `injections`."""
         if "cuts" in changes:
             changes.setdefault("max_variance", None)
-        same = {"model": self.model, "events": self.events, "injections": self.injections}
+        same: dict[str, Any] = {"model": self.model, "events": self.events, "injections": self.injections}
         return Likelihood(**same | self.settings | self._description.hardware | changes)
 
     def cut_named(self, name: str) -> Cut:

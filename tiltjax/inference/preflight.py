@@ -136,9 +136,9 @@ def _data_lines(data: DataCheck) -> list[str]:
     low, median, high = np.quantile(data.variance, (0.05, 0.5, 0.95))
     three_figures = "{:.3g}".format
     return [
-        f"On the data, in {data.precision}, about {data.prior_share:.0%} of the prior passes the cut ({data.cut_rule}). "
-        f"Near the posterior, Var(ln L) will be about {median:.2g} (90% within {low:.2g} to {high:.2g}). It comes "
-        "mostly from:",
+        f"On the data, in {data.precision}, about {data.prior_share:.0%} of the prior passes the cut "
+        f"({data.cut_rule}). Near the posterior, Var(ln L) will be about {median:.2g} (90% within {low:.2g} to "
+        f"{high:.2g}). It comes mostly from:",
         data.sources.head(_SHOWN).to_string(float_format=three_figures),
         "The single injections that add most:",
         data.injections.to_string(float_format=three_figures, na_rep=""),

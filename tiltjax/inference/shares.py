@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tiltjax.inference.likelihood import Likelihood
+from tiltjax.inference.likelihood import Likelihood, Weights
 from tiltjax.models.factors import SPINNING
 
 # By event, or None for the injections, and by sector.
@@ -12,24 +12,29 @@ RunKey = tuple[str | None, str]
 Shares = dict[RunKey, np.ndarray]
 
 
-def shares_at(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Iterator[Shares]:
-    """One draw at a time, since the shares of all would fill the memory."""
+def weights_at(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Iterator[Weights]:
+    """One draw at a time, since the weights of all would fill the memory."""
     names = likelihood.model.parameters
     for values in zip(*(draws[name] for name in names), strict=True):
-        weights = likelihood.weights(dict(zip(names, values, strict=True)))
+        yield likelihood.weights(dict(zip(names, values, strict=True)))
+
+
+def shares_at(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Iterator[Shares]:
+    for weights in weights_at(likelihood, draws):
         owners = [(None, weights.injections), *weights.events.items()]
         yield {(owner, sector): shares for owner, runs in owners for sector, shares in runs.items()}
 
 
 def mean_shares(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Shares:
-    count, mean = len(draws[likelihood.model.parameters[0]]), {}  # type: ignore[var-annotated]
+    count = len(draws[likelihood.model.parameters[0]])
+    mean: Shares = {}
     for shares in shares_at(likelihood, draws):
         for key, values in shares.items():
             mean[key] = mean.get(key, 0.0) + values / count
     return mean
 
 
-def run_covariance(likelihood: Likelihood, key: RunKey, first: np.ndarray, second: np.ndarray) -> float:
+def _run_covariance(likelihood: Likelihood, key: RunKey, first: np.ndarray, second: np.ndarray) -> float:
     """What one independent run adds to the covariance of the logs of two Monte Carlo means."""
     event, sector = key
     if event is None:
@@ -44,7 +49,7 @@ def covariance(likelihood: Likelihood, first: Shares, second: Shares) -> float:
     """The Monte Carlo covariance of two values of ln L, or of any quantities that respond to the samples like them."""
     return sum(
         (len(likelihood.events) ** 2 if key[0] is None else 1)
-        * run_covariance(likelihood, key, first[key], second[key])
+        * _run_covariance(likelihood, key, first[key], second[key])
         for key in first
         if key in second
     )

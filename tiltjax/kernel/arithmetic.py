@@ -12,7 +12,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 @cache
 def _exp2_coefficients() -> list[float]:
-    return Chebyshev.interpolate(np.exp2, 5, domain=[0, 1]).convert(kind=Polynomial).coef.tolist()
+    return Chebyshev.interpolate(np.exp2, 5, domain=[0, 1]).convert(kind=Polynomial).coef.astype(float).tolist()
 
 
 @jax.custom_jvp

@@ -11,11 +11,10 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from tiltjax.edges import exact_or_smooth
+from tiltjax.edges import CHOICE
 
 # These have derivative rules of their own only to tidy up 0 * log(0), so they are safe to look inside.
 _TRANSPARENT = ("xlogy", "xlog1py")
-CHOICE = "exact_or_smooth"
 
 
 class Needs(IntFlag):
@@ -97,9 +96,8 @@ class Graph:
         known = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*map(self.constant, closed.consts), *inputs), strict=True))
 
         def read(atom: Any) -> Node:
-            return (
-                self.constant(np.asarray(atom.val, atom.aval.dtype)) if isinstance(atom, core.Literal) else known[atom]
-            )
+            is_literal = isinstance(atom, core.Literal)
+            return self.constant(np.asarray(atom.val, atom.aval.dtype)) if is_literal else known[atom]
 
         for equation in jaxpr.eqns:
             known.update(
@@ -109,14 +107,14 @@ class Graph:
 
     def _add(self, equation: Any, inputs: list[Node]) -> list[Node]:
         op, params = equation.primitive.name, equation.params
-        if op == "jit" and params["name"] == exact_or_smooth.__name__:
+        if op == "jit" and params["name"] == CHOICE:
             aval = equation.outvars[0].aval
             return [self._intern(CHOICE, CHOICE, inputs, is_real_scalar=_is_real_scalar(aval))]
         if op == "jit":
             return self._inline(params["jaxpr"], inputs)
-        if op == "custom_jvp_call" and params["call_jaxpr"].jaxpr.debug_info.func_name in _TRANSPARENT:
-            if inputs[1].needs == Needs.DATA:
-                return self._inline(params["call_jaxpr"], inputs)
+        is_transparent = op == "custom_jvp_call" and params["call_jaxpr"].jaxpr.debug_info.func_name in _TRANSPARENT
+        if is_transparent and inputs[1].needs == Needs.DATA:
+            return self._inline(params["call_jaxpr"], inputs)
         if op == "convert_element_type" and inputs[0].op == "constant":
             return [self.constant(inputs[0].value.astype(params["new_dtype"]))]
         if op in ("convert_element_type", "reshape", "broadcast_in_dim") and len(inputs) == 1:

@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array
 from jax.extend import core
 
+from tiltjax.edges import CHOICE
 from tiltjax.kernel import arithmetic
-from tiltjax.kernel.graph import CHOICE, Graph, Needs, Node, ancestors
+from tiltjax.kernel.graph import Graph, Needs, Node, ancestors
 from tiltjax.kernel.regroup import regroup
 
 SampleFunction = Callable[[Mapping[str, Array], Mapping[str, Array]], Array]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from tiltjax.columns import DOMAINS
-from tiltjax.edges import exact_or_smooth
+from tiltjax.edges import CHOICE
 from tiltjax.errors import TiltjaxError
 from tiltjax.models.definition import Model
 from tiltjax.models.draws import listed
@@ -102,7 +102,8 @@ def _check_factor(
     free = [name for name in factor.parameters if name in model.parameters]
     points = points if free or factor.given else points[:1]
     anywhere = _anywhere(model, (*factor.over, *factor.given), rng)
-    integrals, drifts, broken_slopes = [], [], []
+    integrals, broken_slopes = [], []
+    drifts: list[float] = []
     for values in points:
         _refuse(factor, values, anywhere, ~np.isfinite(evaluate(factor, anywhere, values)), "is NaN or infinite")
         broken_slopes += _broken_slopes(factor, free, values, anywhere)[:1]
@@ -245,4 +246,4 @@ def _hidden_edges(factor: Factor, free: list[str], points: list[dict[str, float]
 def _declares_edge(factor: Factor) -> bool:
     shapes = np.ones(len(factor.parameters)), np.ones(len(factor.over) + len(factor.given))
     with jax.enable_x64():
-        return exact_or_smooth.__name__ in str(jax.make_jaxpr(at_sample(factor))(*shapes))
+        return CHOICE in str(jax.make_jaxpr(at_sample(factor))(*shapes))

@@ -53,7 +53,7 @@ def _tail_coefficients() -> list[float]:
     def scaled_tail(y: np.ndarray) -> np.ndarray:
         return erfcx((8 / (y + 1) - 4) / math.sqrt(2)) / (y + 1)
 
-    return Chebyshev.interpolate(scaled_tail, 10).convert(kind=Polynomial).coef.tolist()
+    return Chebyshev.interpolate(scaled_tail, 10).convert(kind=Polynomial).coef.astype(float).tolist()
 
 
 def _scaled_tail(z: Array) -> Array:

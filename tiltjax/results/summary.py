@@ -44,7 +44,8 @@ class Summary:
 def summarise(posterior: xr.Dataset, sample_stats: xr.Dataset, attrs: Mapping[str, Any]) -> Summary:
     strict = sample_stats["variance"].values < _STRICT_VARIANCE if "variance" in sample_stats else None
     table = _table(posterior, strict, attrs.get("truth") or {})
-    warnings, notes = _convergence_warnings(table, sample_stats, attrs), []
+    warnings = _convergence_warnings(table, sample_stats, attrs)
+    notes: list[str] = []
     if effect := cut_effect(sample_stats, attrs):
         (warnings if effect.shapes_result else notes).append(str(effect))
     notes += attrs.get("messages") or []

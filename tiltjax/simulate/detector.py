@@ -57,8 +57,8 @@ def log_chirp_mass(binaries: Columns) -> np.ndarray:
 
 def effective_spin(binaries: Columns) -> np.ndarray:
     """chi_eff, taking missing spin columns as zero."""
-    spins = (binaries.get(name, 0.0) for name in ("a_1", "a_2", "cos_tilt_1", "cos_tilt_2"))
-    return chi_eff(*spins, binaries["mass_ratio"])
+    spins = {name: binaries.get(name, 0.0) for name in ("a_1", "a_2", "cos_tilt_1", "cos_tilt_2")}
+    return chi_eff(**spins, mass_ratio=binaries["mass_ratio"])
 
 
 def log_reach(log_mass: np.ndarray, spin: np.ndarray | float) -> np.ndarray:

@@ -103,7 +103,8 @@ def _detected(model: Model, truth: Params, count: int, rng: np.random.Generator)
     That share can be 1e-8, so candidates are drawn given that they would pass with the most favourable spins.
     """
     favoured = Weighting(("mass_1", "mass_ratio", "redshift"), lambda at: detector.detection_probability(at, 1.0))
-    sampler, batches, chances = Sampler(model, truth, rng, favoured), [], []
+    sampler, chances = Sampler(model, truth, rng, favoured), []
+    batches: list[dict[str, np.ndarray]] = []
     while sum(len(batch["snr"]) for batch in batches) < count:
         candidates = sampler.draw(max(_LEAST_CANDIDATES, 3 * count))
         spin, best = detector.effective_spin(candidates), favoured.function(candidates)

@@ -87,5 +87,7 @@ def checked_truth(model: Model, params: Params | None) -> dict[str, float]:
         for name, bounds in rule.bounds.items():
             low, high = (float(bound) for bound in bounds(jnp.asarray(values[rule.hub])))
             if not low - _ROUND_OFF <= values[name] <= high + _ROUND_OFF:
-                raise TiltjaxError(f"Cannot simulate at {listed(values, rule.names)}: the model needs that {rule.text}.")
+                raise TiltjaxError(
+                    f"Cannot simulate at {listed(values, rule.names)}: the model needs that {rule.text}."
+                )
     return {name: values[name] for name in model.parameters if name in values}

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from tiltjax.inference.likelihood import Likelihood
 from tiltjax.inference.maximum import Best, lift
 from tiltjax.inference.progress import Progress
@@ -67,9 +69,11 @@ def data_errors(
     base, errors = halves(reference), {reference: 0.0}
     for name in (name for name in results if name != reference):
         progress.update("errors from the data", len(errors) / len(results))
-        first, second = (
-            {key: own.get(key, 0.0) - other.get(key, 0.0) for key in own | other}
-            for own, other in zip(halves(name), base, strict=True)
-        )
+        first, second = map(_difference, halves(name), base)
         errors[name] = math.sqrt(max(covariance(likelihood_of(name), first, second), 0.0))
     return errors
+
+
+def _difference(own: Shares, other: Shares) -> Shares:
+    """A run that only one of the two models uses has no share in the other."""
+    return {key: np.subtract(own.get(key, 0.0), other.get(key, 0.0)) for key in own | other}

@@ -129,7 +129,7 @@ class _Runner:
             best = maximise(
                 task, fit.positions.reshape(-1, task.size), result.sample_stats["log_likelihood"].values.ravel()
             )
-        extra = {"identity": own, "other_cuts": other_cuts, **learnt}
+        extra: dict[str, Any] = {"identity": own, "other_cuts": other_cuts, **learnt}
         extra |= {"max_log_likelihood": best.log_likelihood, "max_likelihood_params": best.params}
         return self.store.save(model.name, result.with_attrs(**extra))
 

@@ -71,14 +71,15 @@ class _Moves(AbstractSampler):
 
     def get_samples(self, request: Any, *, model: Any, args: tuple[Space], params: Any) -> ConstrainedSampleBatch:
         (space,), seeds = args, request.seed_points
-        (points,), structure = jax.tree.flatten(seeds.U0)
+        (points,) = jax.tree.leaves(seeds.U0)
         requests = Request(request.keys, request.valid, request.log_L_constraints, points, seeds.log_L0)
         schedule = space.estimator.kernel.schedule
         points, heights, values = schedule.placement.over_points(
             lambda space, requests: schedule.over_points(partial(point_above, space))(requests)
         )(space, requests)
         phantoms = PhantomSamples(None, jnp.zeros_like(request.valid), jnp.zeros((len(points), 0)))
-        return ConstrainedSampleBatch(structure.unflatten([points]), heights, values, phantoms, 0 * values, 0 * values)
+        moved = jax.tree.map(lambda _: points, seeds.U0)
+        return ConstrainedSampleBatch(moved, heights, values, phantoms, 0 * values, 0 * values)
 
 
 class Runner:
@@ -141,7 +142,7 @@ class Runner:
         return Summary(positions[:size], log_weights[:size], float(log_evidence), float(error), values)
 
     def _state(self, run: Arrays) -> State:
-        return self._structure.unflatten([run[name] for name in self._names])
+        return jax.tree.unflatten(self._structure, [run[name] for name in self._names])
 
     def _arrays(self, state: State) -> Arrays:
         return dict(zip(self._names, jax.device_get(jax.tree.leaves(_bare(state))), strict=True))
