@@ -54,7 +54,7 @@ def outputs(processes, status=0):
 @pytest.mark.parametrize("sample", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_many_devices_give_what_one_does(processes, devices, sample):
     toy, count = toys.toy("cut"), processes * devices
-    value, gradient = jax.value_and_grad(toy.likelihood)(toy.means)
+    value, gradient = jax.tree.map(float, jax.value_and_grad(toy.likelihood)(toy.means))
     for output in outputs(launch(SCRIPT + ["--sample"] * sample, processes, devices)):
         found = json.loads(output.splitlines()[-1])
         whole, split = (found[f"{count} x cpu, sharing out the {what}"] for what in ("chains and points", "data"))

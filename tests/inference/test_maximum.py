@@ -8,7 +8,7 @@ import tiltjax as tj
 from tests.inference import toys
 from tiltjax import models
 from tiltjax.inference.checkpoint import Checkpoint
-from tiltjax.inference.maximum import Best, lift, maximise
+from tiltjax.inference.maximum import _LEAST_GUESSES, Best, lift, maximise
 from tiltjax.inference.nesting import guesses
 from tiltjax.inference.task import Task
 
@@ -143,5 +143,5 @@ def test_the_presets_nestings_are_among_the_fewest_guesses(inner, outer, expecte
     inner, outer, random = tj.preset(inner), tj.preset(outer), np.random.default_rng(0)
     params = {name: random.uniform(0.2, 0.8) for name in inner.parameters}
     wanted = {name: params.get(source, source) for name, source in expected.items()} | {"alpha": params["alpha"]}
-    tried = guesses(outer, dict.fromkeys(outer.parameters, 0.5), inner, params, 1, random)
+    tried = guesses(outer, dict.fromkeys(outer.parameters, 0.5), inner, params, _LEAST_GUESSES, random)
     assert any(wanted.items() <= point.items() for point in tried)

@@ -71,7 +71,7 @@ def test_the_ramp_gives_an_edge_a_gradient_and_leaves_the_exact_sums_alone():
         return jnp.stack([sums.w[0] for sums in kernel.exact_and_smooth_sums(PARAMS | {"top": top})])
 
     with jax.enable_x64():
-        (exact, _), (exact_slope, ramp_slope) = jax.jit(lambda top: jax.jvp(totals, (top,), (1.0,)))(4.0)
+        (exact, _), (exact_slope, ramp_slope) = np.array(jax.jit(lambda top: jax.jvp(totals, (top,), (1.0,)))(4.0))
     w = group["weight"] * group["x"] ** -1.7
     assert exact == pytest.approx(w[group["x"] <= 4].sum(), rel=1e-5)
     assert exact_slope == 0

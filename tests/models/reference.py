@@ -123,8 +123,10 @@ def spline_tilt(c, p):
 
 def covariate(name, x, hole):
     """kappa / N of V's Eqs. 11 and 12."""
+    if name.endswith("-by-chi"):
+        return x[f"a_{hole}"]
     m, q = x["mass_1"], x["mass_ratio"]
-    choices = {"mass": (m, m * q)[hole - 1] / 100, "q": q, "chi": x[f"a_{hole}"], "mtot": (m + m * q) / 200}
+    choices = {"mass": (m, m * q)[hole - 1] / 100, "q": q, "mtot": (m + m * q) / 200}
     return choices[name.split("-by-")[1]]
 
 

@@ -20,12 +20,14 @@ class Progress:
 
 class _Lines(Progress):
     def __init__(self, title: str) -> None:
-        self._title, self._stage = title, ""
+        self._title = title
+        self._stages: set[str] = set()
         self._started = self._printed = time.monotonic()
 
     def update(self, stage: str, fraction: float | None = None, detail: str = "") -> None:
-        if stage != self._stage or time.monotonic() - self._printed >= _SECONDS_BETWEEN_LINES:
-            self._stage, self._printed = stage, time.monotonic()
+        if stage not in self._stages or time.monotonic() - self._printed >= _SECONDS_BETWEEN_LINES:
+            self._stages.add(stage)
+            self._printed = time.monotonic()
             parts = [stage, "" if fraction is None else f"{min(fraction, 1):.0%}", detail]
             line = f"[{self._printed - self._started:5.0f} s] {self._title}: {', '.join(filter(None, parts))}"
             print(line, file=sys.stderr, flush=True)

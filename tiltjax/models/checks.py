@@ -103,7 +103,7 @@ def _check_factor(
     points = points if free or factor.given else points[:1]
     anywhere = _anywhere(model, (*factor.over, *factor.given), rng)
     integrals, broken_slopes = [], []
-    drifts: list[float] = []
+    drifts: list[np.ndarray] = []
     for values in points:
         _refuse(factor, values, anywhere, ~np.isfinite(evaluate(factor, anywhere, values)), "is NaN or infinite")
         broken_slopes += _broken_slopes(factor, free, values, anywhere)[:1]

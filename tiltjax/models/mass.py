@@ -17,6 +17,8 @@ from tiltjax.models.shapes import Number, decay_integral, polynomial, power_law,
 _TAPER_MARGIN = 0.012
 # The mass ratio multiplies by the primary's inverse taper. Stopping that at 1e17 leaves room for the other factors.
 _PRIMARY_MARGIN = 0.025
+# Closer than this to the foot of the taper, a primary's mass ratio is a spike at 1 that float32 cannot resolve.
+_LEAST_POSITION = 1e-3
 _FIT_TERMS = 12
 
 
@@ -109,38 +111,59 @@ def _taper_fit_tables() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
     return outer, inner, weights, np.linalg.inv(np.vander(lobatto, increasing=True))
 
 
-def _mass_ratio_power_law(mass_ratio: Array, mass_1: Array, beta: Array, mmin: Array, delta_m: Array) -> Array:
-    # The norm, the integral of q^beta S(q m1) / S(m1) over q, is a polynomial fit in the taper and closed above it.
+def _ratio_norm(mass_1: Array, beta: Array, mmin: Array, delta_m: Array) -> Array:
+    """The integral of q^beta S(q m1) / S(m1) over q: a polynomial fit in the taper, and closed above it."""
     outer, inner, weights, to_coefficients = _taper_fit_tables()
     width = jnp.maximum(delta_m, 1e-6)
     at_nodes = width * jnp.sum(
         weights * jnp.exp(beta * jnp.log((mmin + width * inner) / (mmin + width * outer))), axis=1
     )
     position = _taper_position(mass_1, mmin, delta_m)
-    inside = jnp.clip(position, _TAPER_MARGIN, 1.0)
+    inside = jnp.clip(position, _LEAST_POSITION, 1.0)
     in_taper = inside**2 * polynomial(jnp.dot(to_coefficients, at_nodes, precision="highest"), 2 * inside - 1) / mass_1
     top = mmin + width
     above = jnp.maximum(jnp.log(mass_1) - jnp.log(top), 0.0)
     plateau = decay_integral(beta + 1, above)
-    norm = jnp.where(position < 1, in_taper, at_nodes[-1] / top + (1 - (beta + 1) * at_nodes[-1] / top) * plateau)
+    return jnp.where(position < 1, in_taper, at_nodes[-1] / top + (1 - (beta + 1) * at_nodes[-1] / top) * plateau)
+
+
+def _ratio_of_tapered_primary(mass_ratio: Array, mass_1: Array, beta: Array, mmin: Array, delta_m: Array) -> Array:
+    """Faster, where the primary has the same taper: that cancels, and leaves no primary where S(m1) underflows."""
     secondary = _taper_as_quotient(_taper_position(mass_ratio * mass_1, mmin, delta_m), _TAPER_MARGIN)
-    return mass_ratio**beta * secondary * _inverse_taper(position, _PRIMARY_MARGIN) / norm
+    primary = _inverse_taper(_taper_position(mass_1, mmin, delta_m), _PRIMARY_MARGIN)
+    return mass_ratio**beta * secondary * primary / _ratio_norm(mass_1, beta, mmin, delta_m)
 
 
-def mass_ratio_power_law() -> Model:
-    """p(q | m1), tapered in the secondary mass. It shares `mmin` and `delta_m` with the primary mass's model."""
+def _ratio_of_any_primary(mass_ratio: Array, mass_1: Array, beta: Array, mmin: Array, delta_m: Array) -> Array:
+    positions = [_taper_position(mass, mmin, delta_m) for mass in (mass_1, mass_ratio * mass_1)]
+    primary, secondary = (_log_odds_against(position, _LEAST_POSITION / 2) for position in positions)
+    # S(m2) / S(m1) = (1 + exp(primary)) / (1 + exp(secondary)), with both sides scaled so that neither overflows.
+    shift = jnp.where(primary > 0, primary, 0.0)
+    lesser = jnp.exp(primary - 2 * shift)
+    tapers = (1 + lesser) / (jnp.where(primary > 0, lesser, 1.0) + jnp.exp(jnp.minimum(secondary - shift, 80.0)))
+    inside = (positions[0] > _LEAST_POSITION) & (secondary - shift < 80)
+    return jnp.where(inside, mass_ratio**beta * tapers / _ratio_norm(mass_1, beta, mmin, delta_m), 0.0)
+
+
+def _mass_ratio(density: Callable[..., Array]) -> Model:
     return built_in(
-        _mass_ratio_power_law,
+        density,
         {"beta": (-2, 7)},
         "q^beta S(q mass_1; mmin, delta_m)",
+        name="mass_ratio_power_law",
         given="mass_1",
         support={"mmin": (0.1, np.inf), "delta_m": POSITIVE},
     )
 
 
+def mass_ratio_power_law() -> Model:
+    """p(q | m1), tapered in the secondary mass. It shares `mmin` and `delta_m` with the primary mass's model."""
+    return _mass_ratio(_ratio_of_any_primary)
+
+
 def power_law_peak() -> Model:
     """Power Law + Peak with its mass ratio."""
-    return primary_power_law_peak() * mass_ratio_power_law()
+    return primary_power_law_peak() * _mass_ratio(_ratio_of_tapered_primary)
 
 
 def _broken_power_law_two_peaks(

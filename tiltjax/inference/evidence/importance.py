@@ -62,7 +62,8 @@ def integrate(
         task.progress.update(key, min((goal / max(integral.error, 1e-9)) ** 2, effective / max(min_ess, 1)))
         if integral.reliable and integral.error <= goal and effective >= min_ess:
             break
-        if sum(sizes) > max(2 * fitted_to, 2 * task.size + 10) and fitted_to < _DRAWS_FOR_GOOD_FIT * task.size:
+        may_gain = fitted_to < _DRAWS_FOR_GOOD_FIT * task.size or not integral.reliable
+        if may_gain and sum(sizes) > max(2 * fitted_to, 2 * task.size + 10):
             proposal, fitted_to = refit(task, f"{key}/{index}/fit", target, [*known, *batches]), sum(sizes)
             starts.append(index + 1)
     return Weighted(integral, points, proposal)
