@@ -16,15 +16,19 @@ from workers import Worker
 
 from tiltjax.bench import timing
 from tiltjax.bench.calls import size_line
+from tiltjax.inference.goal import METHODS
 from tiltjax.inference.parallel import cores
 
 
 def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--dynesty", type=Path, required=True, help="the JSON that count_dynesty_calls.py wrote")
+    parser.add_argument("--method", choices=METHODS, help="tiltjax's sampler, in place of the config's")
     common.add_timing_options(parser, rounds=3, duration=0.5)
     arguments = parser.parse_args()
     config, counted = common.config_of(arguments), json.loads(arguments.dynesty.read_text())
+    if arguments.method:
+        config.sampler = config.sampler.model_copy(update={"method": arguments.method})
     rival = Worker(contenders.gwpopulation, config)
     rival("compile", ["value"], [1])
     seconds: dict[int, list[float]] = {1: [], cores(): []}

@@ -5,10 +5,6 @@ import pytest
 
 import tiltjax as tj
 from tests.inference import toys
-from tiltjax.inference.evidence.importance import integrate
-from tiltjax.inference.exploration import find_cut, find_posterior
-from tiltjax.inference.sampling import EVIDENCE_ERROR
-from tiltjax.inference.task import POSTERIOR, Task
 
 SEEDS = range(20)
 
@@ -29,11 +25,7 @@ def nested(likelihood, seed):
 
 
 def importance(likelihood, seed):
-    task = Task(likelihood, seed)
-    explored = find_posterior(task, find_cut(task).proposal)
-    evidence = integrate(task, "evidence", POSTERIOR, explored.proposal, EVIDENCE_ERROR, explored.batches[-3:], 400)[0]
-    assert evidence.reliable
-    return evidence.log_value, evidence.error
+    return sampled(likelihood, seed, "importance", "importance sampling")
 
 
 @pytest.mark.slow

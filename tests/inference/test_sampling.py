@@ -126,3 +126,24 @@ def test_an_event_outside_the_model_is_named_with_its_factor():
 def test_bad_settings_are_named(keywords, message):
     with pytest.raises(tj.TiltjaxError, match=message):
         tj.sample(toys.toy("cut").likelihood, **keywords)
+
+
+@pytest.mark.parametrize("name", toys.NAMES)
+def test_importance_sampling_matches_quadrature(name):
+    toy = toys.toy(name)
+    result = tj.sample(toy.likelihood, method="importance", min_ess=3000, progress=False)
+    assert result.converged
+    assert result.attrs["method"] == "importance"
+    assert result.log_evidence == pytest.approx(toy.log_evidence, abs=4 * result.log_evidence_error + 0.002)
+    for key, mean in toy.means.items():
+        draws = result.posterior[key].values
+        assert abs(pull(draws, mean)) < 4
+        assert abs(pull((draws - mean) ** 2, toy.sds[key] ** 2)) < 4
+
+
+def test_importance_sampling_that_fails_its_check_gives_way_to_nuts(monkeypatch):
+    integrate = sampling.integrate
+    monkeypatch.setattr(sampling, "integrate", lambda *arguments: integrate(*arguments)._replace(integral=UNKNOWN))
+    result = tj.sample(toys.toy("cut").likelihood, method="importance", progress=False)
+    assert result.converged
+    assert result.attrs["method"] == "nuts"

@@ -55,7 +55,7 @@ class SamplerConfig(_Keywords):
     """The keywords of `tj.sample`."""
 
     seed: NonNegativeInt = 0
-    method: Literal["nuts", "nested"] | None = None
+    method: Literal["nuts", "nested", "importance"] | None = None
     chains: PositiveInt | None = None
     min_ess: PositiveInt | None = None
     max_rhat: float | None = Field(default=None, gt=1)

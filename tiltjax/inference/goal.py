@@ -6,7 +6,7 @@ from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.inference.parallel import cores
 from tiltjax.kernel.schedule import Schedule
 
-METHODS = ("nuts", "nested")
+METHODS = ("nuts", "nested", "importance")
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from tiltjax.inference.nuts.chains import Sampled, run_chains
 from tiltjax.inference.nuts.rounds import compile_rounds
 from tiltjax.inference.progress import show_progress
 from tiltjax.inference.proposal import Proposal, effective_size
-from tiltjax.inference.task import POSTERIOR, Task
+from tiltjax.inference.task import POSTERIOR, Points, Task
 from tiltjax.results import Result
 
 EVIDENCE_ERROR = 0.04
@@ -45,10 +45,11 @@ def sample(
     progress: bool = True,
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
-    """Sample the posterior inside the likelihood's cut, by "nuts" or "nested" sampling.
+    """Sample the posterior inside the likelihood's cut, by "nuts", "nested" or "importance" sampling.
 
     NUTS runs until every parameter has R-hat < `max_rhat` and a bulk ESS of `min_ess`, or until each chain has
-    `max_draws`; `result.converged` says which. With a `checkpoint` folder, the same call resumes a stopped run.
+    `max_draws`; `result.converged` says which. Importance sampling gives way to NUTS if it fails its checks. With a
+    `checkpoint` folder, the same call resumes a stopped run.
     """
     if not isinstance(likelihood, Likelihood):
         raise TiltjaxError(f"{likelihood!r} is not a likelihood. Use tj.Likelihood(model, events, injections).")
@@ -74,13 +75,32 @@ def full_run(task: Task, goal: Goal, evidence_error: float | None) -> tuple[Fit,
     share, inside_cut = UNKNOWN, inside.proposal
     if evidence_error is not None:
         share, _, inside_cut = prior_share(task, inside, evidence_error)
-    if compiling is None:
+    if goal.method == "nested":
         fit, proposal = _nested(task, explored, goal), explored.proposal
+    elif goal.method == "importance" and (
+        found := by_importance(task.within("importance"), explored, evidence_error or EVIDENCE_ERROR, goal.min_ess)
+    ):
+        fit, proposal, _ = found
     else:
         task.progress.update("compiling")
-        compiling.result()
+        if compiling:
+            compiling.result()
         fit, proposal = _nuts(task, explored, goal, evidence_error)
     return replace(fit, prior_share=share), Proposals(inside_cut, proposal)
+
+
+def by_importance(task: Task, explored: Adapted, error: float, min_ess: int) -> tuple[Fit, Proposal, Points] | None:
+    """A posterior and evidence from values alone. None if they cannot be trusted, or fall short of the goals."""
+    if not explored.arrived:
+        return None
+    evidence, points, proposal = integrate(
+        task, "evidence", POSTERIOR, explored.proposal, error, explored.batches[-3:], min_ess
+    )
+    log_weights = POSTERIOR.log_weights(points)
+    if not (evidence.reliable and evidence.error <= error and effective_size(log_weights) >= min_ess):
+        return None
+    positions = resampled(points.positions, log_weights, task.random("resampling"))
+    return Fit("importance", positions, True, evidence), proposal, points
 
 
 def _nuts(task: Task, explored: Adapted, goal: Goal, evidence_error: float | None) -> tuple[Fit, Proposal]:

@@ -55,25 +55,17 @@ def data_errors(
 ) -> dict[str, float]:
     """To first order, ln Z responds to each sample as ln L does on average over the posterior.
 
-    Two halves of the draws give that average twice, so that the draws' own noise drops out of the product.
+    The noise of that average, over a finite number of draws, makes the errors a little too large.
     """
 
-    def halves(name: str) -> list[Shares]:
-        draws = results[name].draws(_DRAWS)
-        middle = min(_DRAWS, results[name].size) // 2
-        parts = (slice(middle), slice(middle, None))
-        return [
-            mean_shares(likelihood_of(name), {key: values[part] for key, values in draws.items()}) for part in parts
-        ]
+    def response(name: str) -> Shares:
+        return mean_shares(likelihood_of(name), results[name].draws(_DRAWS))
 
-    base, errors = halves(reference), {reference: 0.0}
+    base, errors = response(reference), {reference: 0.0}
     for name in (name for name in results if name != reference):
         progress.update("errors from the data", len(errors) / len(results))
-        first, second = map(_difference, halves(name), base)
-        errors[name] = math.sqrt(max(covariance(likelihood_of(name), first, second), 0.0))
+        own = response(name)
+        # A run that only one of the two models uses has no share in the other.
+        change = {key: np.subtract(own.get(key, 0.0), base.get(key, 0.0)) for key in own | base}
+        errors[name] = math.sqrt(max(covariance(likelihood_of(name), change, change), 0.0))
     return errors
-
-
-def _difference(own: Shares, other: Shares) -> Shares:
-    """A run that only one of the two models uses has no share in the other."""
-    return {key: np.subtract(own.get(key, 0.0), other.get(key, 0.0)) for key in own | other}

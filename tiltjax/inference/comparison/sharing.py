@@ -1,6 +1,7 @@
 """Fitting a model from what the run of another has learnt, by importance sampling alone."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +11,9 @@ from tiltjax.inference.cuts import CUTS
 from tiltjax.inference.evidence.importance import integrate, mean_weight
 from tiltjax.inference.evidence.integral import UNKNOWN, Integral
 from tiltjax.inference.exploration import find_cut, find_posterior
-from tiltjax.inference.fit import Fit, resampled
-from tiltjax.inference.proposal import Proposal, effective_size
-from tiltjax.inference.sampling import Proposals
+from tiltjax.inference.fit import Fit
+from tiltjax.inference.proposal import Proposal
+from tiltjax.inference.sampling import Proposals, by_importance
 from tiltjax.inference.task import PASSING_PRIOR, POSTERIOR, Points, Target, Task
 from tiltjax.models import Model
 from tiltjax.results.model_record import record_of
@@ -43,18 +44,12 @@ def shared_run(task: Task, start: Proposals, error: float, min_ess: int) -> tupl
         explored = find_posterior(task, start.posterior)
     except TiltjaxError:
         return None  # the full run starts from the prior, and raises this again if it stands
-    if not explored.arrived:
+    if (found := by_importance(task, explored, error, min_ess)) is None:
         return None
-    evidence, points, proposal = integrate(
-        task, "evidence", POSTERIOR, explored.proposal, error, explored.batches[-3:], min_ess
-    )
-    log_weights = POSTERIOR.log_weights(points)
-    if not (evidence.reliable and evidence.error <= error and effective_size(log_weights) >= min_ess):
-        return None
+    fit, proposal, points = found
     inside = find_cut(task, start.inside_cut)
     share = integrate(task, "prior share", PASSING_PRIOR, inside.proposal, error, inside.batches[-3:]).integral
-    positions = resampled(points.positions, log_weights, task.random("resampling"))
-    return Fit("importance sampling", positions, True, evidence, share), proposal, points
+    return replace(fit, prior_share=share), proposal, points
 
 
 def under_other_cuts(task: Task, own: Integral, proposal: Proposal, points: Points | None) -> dict[str, dict]:
