@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import tiltjax as tj
-from scripts import paper_figures, paper_intervals
+from scripts import paper_figures, paper_tables
 from tests.analysis.made_up import scattered_result
 
 
@@ -33,7 +33,7 @@ def test_figures_whose_models_are_missing_are_skipped(tmp_path, monkeypatch, cap
 
 
 def test_intervals_stand_beside_the_papers(tmp_path, monkeypatch, capsys):
-    run(paper_intervals, monkeypatch, "--tong", comparison(tmp_path, ["extended"]))
+    run(paper_tables, monkeypatch, "--tong", comparison(tmp_path, ["extended"]))
     median = float(tj.load_result(tmp_path / "extended").posterior["lambda_0"].median())
     assert f"| `extended` | `lambda_0` | 0.34 [0.11, 0.58] | {median:.2f} [" in capsys.readouterr().out
 

@@ -1,6 +1,6 @@
 """Print the numbers that the two papers quote beside those of comparison results, as Markdown tables.
 
-python scripts/paper_intervals.py --vitale results/vitale2022 --tong results/tong2022
+python scripts/paper_tables.py --vitale results/vitale2022 --tong results/tong2022
 """
 
 import argparse
@@ -73,6 +73,17 @@ TONG = [
 ]
 TONG_WITH_GW191109 = [Quote("extended", "P(cos_tilt_min < 0)", {"mean": 0.95})]
 QUOTES = {"vitale": VITALE, "tong": TONG, "tong_with_gw191109": TONG_WITH_GW191109}
+# ln Bayes factors: Vitale et al.'s Table 1, and Tong et al.'s Tables 2 and 3. Each starts with its reference.
+BAYES_FACTORS = {
+    "vitale": {"lvk-default": 0, "isotropic": -0.8, "gaussian": -0.3, "gaussian-wide": -0.4, "beta": 0.4, "tukey": -0.2}
+    | {"gaussian-by-mass": -0.4, "gaussian-by-q": -0.5, "gaussian-by-chi": -0.6, "gaussian-by-mtot": -0.7}
+    | {"beta-by-mass": -0.4, "beta-by-q": -0.1, "beta-by-chi": 0.3, "beta-by-mtot": -0.3}
+    | {"gaussian-beta": 0.3, "two-gaussians-untruncated": -0.1, "gaussian-tukey": 0.1, "two-gaussians": 0.6},
+    "tong": {"nonidentical": 0, "extended": -0.06, "isosubpop": -0.70, "nonidentical-isosubpop": -1.37}
+    | {"nonidentical-spinning": -0.53, "extended-spinning": -0.05, "extended-uncut": -1.63, "tong-default": -2.71},
+    "tong_with_gw191109": {"extended": 0, "isosubpop": -0.56, "nonidentical": -0.60, "nonidentical-isosubpop": -0.64}
+    | {"extended-spinning": 0.26, "extended-uncut": 1.21, "tong-default": -1.33},
+}
 _SINGLE = {"mean": "mean", "q01": "1%", "q05": "5%", "q95": "95%", "q99": "99%"}
 
 
@@ -93,6 +104,20 @@ def row_of(quote: Quote, result: tj.Result) -> list[str]:
     return [f"`{quote.model}`", name, as_text(quote.values), text, f"{error:.3f}"]
 
 
+def print_bayes_factors(paper: dict[str, float], results: dict[str, tj.Result]) -> None:
+    comparison = tj.Comparison({name: results[name] for name in paper}, next(iter(paper)))
+    text, table = comparison.formatted(), comparison.table.set_index("model")
+    gaps = table["ln_bayes_factor_renormalised"] - list(paper.values())
+    peaks = table["max_log_likelihood"] - table["max_log_likelihood"].iloc[0]
+    print(
+        "| Model | Paper | Renormalised | Difference | Cut region as zero | Change in max ln L |\n" + "|---" * 6 + "|"
+    )
+    for name, quoted in paper.items():
+        ours = f"{text['renormalised'][name]} | {gaps[name]:+z.2f} | {text['ln B'][name]} | {peaks[name]:+z.2f}"
+        print(f"| `{name}` | {quoted:+g} | {ours.replace('+-', '±')} |")
+    print(f"\nThe differences have an RMS of {(gaps[1:] ** 2).mean() ** 0.5:.2f}, and reach {gaps.abs().max():.2f}.\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for key in QUOTES:
@@ -102,7 +127,10 @@ def main() -> None:
         parser.error("give at least one folder")
     for key, folder in folders.items():
         results = load_comparison(folder)
-        print(f"\n{key}\n\n| Model | Number | Paper | tiltjax | Largest Monte Carlo error |\n|---|---|---|---|---|")
+        print(f"\n{key}\n")
+        if BAYES_FACTORS[key].keys() <= results.keys():
+            print_bayes_factors(BAYES_FACTORS[key], results)
+        print("| Model | Number | Paper | tiltjax | Largest Monte Carlo error |\n|---|---|---|---|---|")
         for quote in (quote for quote in QUOTES[key] if quote.model in results):
             print(f"| {' | '.join(row_of(quote, results[quote.model]))} |")
 
