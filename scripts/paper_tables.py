@@ -114,7 +114,7 @@ def print_bayes_factors(paper: dict[str, float], results: dict[str, tj.Result]) 
     )
     for name, quoted in paper.items():
         ours = f"{text['renormalised'][name]} | {gaps[name]:+z.2f} | {text['ln B'][name]} | {peaks[name]:+z.2f}"
-        print(f"| `{name}` | {quoted:+g} | {ours.replace('+-', '±')} |")
+        print(f"| `{name}` | {quoted:g} | {ours.replace('+-', '±')} |")
     print(f"\nThe differences have an RMS of {(gaps[1:] ** 2).mean() ** 0.5:.2f}, and reach {gaps.abs().max():.2f}.\n")
 
 

@@ -136,3 +136,27 @@ def test_bad_requests_name_their_fault():
     ]:
         with pytest.raises(tj.TiltjaxError, match=message):
             call()
+
+
+def test_light_secondaries_make_no_spike():
+    def uniform(mass_1):
+        return 1 / 90 + 0 * mass_1
+
+    model = tj.preset("isotropic").replace(
+        tj.model(uniform, support={"mass_1": (5, 95)}) * tj.models.flat("mass_ratio")
+    )
+    curves = analysis.predictive(analysis.Population(result_at(model), prior_draws=2), "mass_2")
+    assert curves.mean[curves.x < 5].mean() == pytest.approx(np.log(95 / 5) / 90, rel=0.1)
+
+
+def test_a_narrow_peak_in_a_joint_factor_is_not_stepped_over():
+    def correlated_masses(mass_1, mass_ratio):
+        def normal(mean, width):
+            return jnp.exp(-0.5 * ((mass_1 - mean) / width) ** 2) / (width * np.sqrt(2 * np.pi))
+
+        return normal(10, 0.65) * mass_ratio + normal(35, 4) * (1 - mass_ratio)
+
+    result = result_at(tj.preset("isotropic").replace(tj.model(correlated_masses)))
+    curves = analysis.predictive(analysis.Population(result, prior_draws=2), "mass_ratio")
+    assert np.interp(0.5, curves.edges, cdf_of(curves)) == pytest.approx(0.5, abs=0.012)
+    assert analysis.parameter_trends(result) == {}

@@ -37,6 +37,13 @@ def test_shipped_configs_build_by_name_from_anywhere(name, tmp_path, monkeypatch
     assert all(isinstance(model, tj.Model) for model in load_config(name).build_models().values())
 
 
+def test_a_shipped_config_never_stands_in_for_the_users_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "called just gwtc3" in tiny.refusal_of("run", "gwtc3.toml")
+    (tmp_path / "gwtc3.toml").write_text(PRESET)
+    assert "could mean your gwtc3.toml" in tiny.refusal_of("run", "gwtc3")
+
+
 def test_paths_follow_the_config_and_options_follow_the_working_folder(tmp_path, monkeypatch):
     tiny.write_project(tmp_path / "there", tiny.DATA.replace('.h5"', '.h5"\nexclude = "GW150914"', 1) + PRESET)
     monkeypatch.chdir(tmp_path)

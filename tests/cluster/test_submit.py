@@ -102,8 +102,17 @@ def test_work_that_would_fail_or_is_finished_is_not_queued(tmp_path):
     assert "'lvk-default'" in tiny.refusal_of("submit", config, "--out", tmp_path, "--dry-run")
     on_gpu = tiny.write_project(tmp_path / "gpu", tiny.DATA + tiny.MODEL + '[likelihood]\ndevice = "gpu"')
     assert "--gpus 1" in tiny.refusal_of("submit", on_gpu, "--dry-run")
+    misspelt = tiny.write_project(tmp_path / "cut", tiny.DATA + tiny.MODEL + '[likelihood]\ncuts = "gwct4"')
+    assert "'gwtc4'" in tiny.refusal_of("submit", misspelt, "--dry-run")
     (tmp_path / "result.nc").touch()
     assert "already exists" in tiny.refusal_of("submit", config, "--out", tmp_path, "--dry-run")
+
+
+def test_finished_seeds_are_skipped(tmp_path):
+    (tmp_path / "seed-0").mkdir()
+    (tmp_path / "seed-0" / "result.nc").touch()
+    text = tiny.output_of("submit", tiny.write_project(tmp_path), "--out", tmp_path, "--seeds", 2, "--dry-run")
+    assert "--seed=1" in text and "--seed=0" not in text
 
 
 @pytest.mark.parametrize(("scheduler", "command"), [("slurm", "sbatch"), ("htcondor", "condor_submit_dag")])

@@ -28,6 +28,7 @@ READABLE = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,,,,,\n"),
     "title": "Posterior of mass_1, redshift, prior\nMade in 2024,,,\n\n" + CLEAN,
     "commented header": "# a note\n# " + CLEAN.replace(",", " ") + "# the end",
+    "two commented headers": "".join(f"# {HEADER}{row}\n" for row in ROWS.split()),
     "fortran": HEADER + ROWS.replace("e", "D"),
     "decimal commas": SEMICOLONS.replace(".", ","),
     "quoted decimal commas": each_line('"{}"', SEMICOLONS.replace(".", ",")).replace(";", '","'),
@@ -44,6 +45,7 @@ REFUSED = {
     "line 2, column 'a_1': 'n/a' is not a number": CLEAN.replace("0.1", "n/a"),
     "line 2, column 'mass_1': '#DIV/0!' is not a number": CLEAN.replace("35.5", "#DIV/0!"),
     "'prior' appears twice": "Prior," + HEADER + each_line("1,{}", ROWS),
+    "line 4, column 'mass_1': 'mass_1' is not a number": CLEAN + CLEAN,
     "no samples": HEADER,
 }
 

@@ -50,6 +50,8 @@ def test_refusals():
     refused("finite", spinning, zero, np.nan)
     refused("Event a.*disagrees with the samples", spinning, zero, LN_100)
     refused("Event a.*disagrees with the samples", spinning, zero, -LN_100)
+    with pytest.raises(TiltjaxError, match=r"ln_z_zero_over_spinning.*'aa'"):
+        load_events(spinning, zero_spin=zero, ln_z_zero_over_spinning={"aa": 0.0})
     unchecked = load_events(spinning, zero_spin=zero, ln_z_zero_over_spinning={"a": 9}, check_zero_spin=False)
     assert unchecked["a"].zero_spin["both"].columns["prior"] is zero["a"]["prior"]
 

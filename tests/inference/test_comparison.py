@@ -92,8 +92,20 @@ def test_finished_models_are_kept_and_others_refused(finished, tmp_path, monkeyp
     shutil.rmtree(next(folder.glob("fixed_mean*")))
     monkeypatch.setattr(running, "full_run", None)
     pd.testing.assert_frame_equal(compare(folder=folder).table, finished[1].table)
+    assert compare(folder=folder, sampler={"max_draws": 9000}).table.equals(finished[1].table)
     with pytest.raises(tj.TiltjaxError, match="differs in: seed"):
         compare(folder=folder, seed=5)
+    with pytest.raises(tj.TiltjaxError, match="sampler setting 'min_es'"):
+        compare(sampler={"min_es": 5})
+
+
+def test_a_result_whose_likelihood_no_longer_holds_is_not_reused(finished, tmp_path):
+    folder = shutil.copytree(finished[0], tmp_path / "copy")
+    stale = tj.load_result(folder / "cut")
+    stale.sample_stats["log_likelihood"][0, 0] += 0.1
+    stale.save(folder / "cut" / "result.nc", overwrite=True)
+    with pytest.raises(tj.TiltjaxError, match="differs in: the model's code"):
+        compare(folder=folder)
 
 
 def test_a_model_that_cannot_share_gets_a_full_run(finished, monkeypatch):
@@ -112,7 +124,7 @@ def test_results_of_other_data_or_cuts_have_no_bayes_factor(finished, change, wh
 
 
 def test_names_stay_text(finished):
-    assert r"{fixed/mean \& co} & $" in comparison_latex(finished[1])
+    assert r"fixed/mean \& co & $" in comparison_latex(finished[1])
     assert len(list(finished[0].glob("*/result.nc"))) == 2
     with pytest.raises(tj.TiltjaxError, match="Two models are called"):
         tj.compare(["beta", "beta"], "events.h5", "injections.h5")
@@ -126,7 +138,8 @@ def test_the_command_writes_the_table_from_a_job_array(tmp_path):
     table = pd.read_csv(out / "comparison.csv")
     assert table["model"].tolist() == ["either way", "it's $up"]
     assert table["ln_bayes_factor"][1] == pytest.approx(0, abs=0.2)  # the data are flat in tilt
-    assert "already exists" in tiny.refusal_of("compare", config, "--out", out)
+    (out / "report.html").unlink()
+    assert "comparison.csv already exists" in tiny.refusal_of("compare", config, "--out", out)
 
 
 @pytest.mark.slow

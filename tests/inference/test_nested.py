@@ -89,12 +89,12 @@ def test_a_stopped_run_resumes_to_the_same_numbers(tmp_path):
                 raise KeyboardInterrupt
 
     toy, path, whole, resumed = toys.toy("cut"), tmp_path / "checkpoint.npz", Stages(), Stages()
-    expected = run_nested(Task(toy.likelihood, progress=whole), explored("cut"), 400)
+    expected = run_nested(Task(toy.likelihood, progress=whole), explored("cut"), 400, 0.07)
     assert_matches(toy, *expected)
     with pytest.raises(KeyboardInterrupt):
-        run_nested(Task(toy.likelihood, 0, checkpoint := Checkpoint(path), Stages(3)), explored("cut"), 400)
+        run_nested(Task(toy.likelihood, 0, checkpoint := Checkpoint(path), Stages(3)), explored("cut"), 400, 0.07)
     checkpoint.save()
-    found = run_nested(Task(toy.likelihood, 0, Checkpoint(path), resumed), explored("cut"), 400)
+    found = run_nested(Task(toy.likelihood, 0, Checkpoint(path), resumed), explored("cut"), 400, 0.07)
     assert resumed.seen == whole.seen[2:]
     np.testing.assert_equal(found, expected)
 
@@ -128,10 +128,10 @@ def test_slices_alone_sample_the_proposal_above_the_floor():
 @pytest.mark.slow
 def test_both_modes_are_found_from_the_bare_prior():
     toy = toys.toy("two_modes")
-    assert_matches(toy, *run_nested(Task(toy.likelihood), Adapted(Proposal.prior(2), [], False), 400))
+    assert_matches(toy, *run_nested(Task(toy.likelihood), Adapted(Proposal.prior(2), [], False), 400, 0.07))
 
 
 @pytest.mark.slow
 def test_the_gpu_schedule():
     toy = toys.toy("cut")
-    assert_matches(toy, *run_nested(Task(toy.likelihood.with_settings(schedule="gpu")), explored("cut"), 400))
+    assert_matches(toy, *run_nested(Task(toy.likelihood.with_settings(schedule="gpu")), explored("cut"), 400, 0.07))

@@ -74,6 +74,17 @@ def test_a_checkpoint_of_another_run_or_a_damaged_one_is_refused(tmp_path):
         tj.sample(likelihood, checkpoint=tmp_path)
 
 
+def test_a_run_resumes_with_more_draws_but_not_with_other_values_of_the_likelihood(tmp_path):
+    likelihood, path = toys.toy("cut").likelihood, tmp_path / "checkpoint.npz"
+    assert not tj.sample(likelihood, np.int64(1), max_draws=20, progress=False, checkpoint=tmp_path).converged
+    assert tj.sample(likelihood, 1, progress=False, checkpoint=tmp_path).converged
+    arrays = dict(np.load(path))
+    arrays["chains/0/0/offers:log_likelihood"] += 0.1
+    np.savez(path, **arrays)
+    with pytest.raises(tj.TiltjaxError, match="has changed since its checkpoint"):
+        tj.sample(likelihood, 1, progress=False, checkpoint=tmp_path)
+
+
 def test_the_command_keeps_its_folder_saves_on_a_signal_and_resumes(tmp_path):
     config, out = tiny.write_project(tmp_path, tiny.DATA + tiny.MODEL + LONG), tmp_path / "out"
     process = start("run", config, "--out", out, seconds="1000")

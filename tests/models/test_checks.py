@@ -165,3 +165,20 @@ def test_a_hundredfold_wrong_evidence_ratio_is_refused(tmp_path):
     tj.save_events(Events({**mocked.events, name: wrong}), tmp_path / "events.h5")
     with pytest.raises(tj.TiltjaxError, match=f"{name}.*evidence ratio disagrees"):
         tj.Likelihood(tj.preset("extended"), tmp_path / "events.h5", mocked.injections)
+
+
+def test_another_primary_mass_gets_a_normalised_mass_ratio_and_no_idle_parameter():
+    def untapered(mass_1, mmin):
+        return 4 * mmin**4 / mass_1**5 * tj.edge(mass_1 - mmin, 0.5)
+
+    model = tj.preset("isotropic").replace(tj.model(untapered, {"mmin": (2, 10)}))
+    assert "mmax" not in model.priors and model.prior.names == model.parameters
+    ratios = np.linspace(0.99, 1, 4001)
+    params = {"mmin": 5.0, "delta_m": 10.0, "beta": 1.0}
+    density = model.part("mass_1", "mass_ratio").density({"mass_1": 5.2, "mass_ratio": ratios}, params)
+    assert np.trapezoid(density, ratios) == pytest.approx(4 * 5**4 / 5.2**5, rel=0.005)
+
+
+def test_a_parameter_cannot_take_the_name_of_the_merger_rate():
+    with pytest.raises(tj.TiltjaxError, match="cannot be called 'rate'"):
+        tj.model(lambda a_1, rate: rate * a_1 ** (rate - 1), {"rate": (1, 3)})

@@ -46,8 +46,10 @@ def test_macros_hold_the_quantiles_under_names_of_letters():
     assert float(macros["myTwoLambdaZeroError"]) == pytest.approx(0.5 / np.sqrt(2001), rel=0.3)
     assert r"^{+\infty}" in macros["myTwoAsymmetryZeroPointZeroOne"]
     assert all(name.isalpha() for name in macros)
-    with pytest.raises(tj.TiltjaxError, match="share the macro"):
-        tj.report.latex_macros(numbers_of(a_b=uniform, aB=uniform))
+    greek = tj.report.latex_macros(
+        numbers.rename({"lambda_0": "\N{GREEK SMALL LETTER MU}", "asymmetry_0.01": "mu"}), "a"
+    )
+    assert r"{\aMu}" in greek and r"{\aMuAgain}" in greek
 
 
 def test_tables_show_every_quantile_with_its_error():

@@ -61,7 +61,11 @@ def audit(
     """
     own_draws, estimate = estimates_of(result, likelihood, draws)
     if looser is True:
-        looser = refit(result, likelihood.with_settings(cuts="variance", max_variance=_looser_variance(estimate)), keep)
+        looser = refit(
+            result,
+            likelihood.with_settings(cuts="variance", max_variance=_looser_variance(estimate, likelihood.cut)),
+            keep,
+        )
     widest_draws, widest = _looser_estimates(looser, likelihood, estimate) if looser else (own_draws, estimate)
     cuts = _cuts(likelihood)
     passing = {name: cut.passes(widest) for name, cut in cuts.items()}
@@ -90,9 +94,9 @@ def _cuts(likelihood: Likelihood) -> dict[str, Cut]:
     return named if likelihood.cut in named.values() else {"this run's": likelihood.cut} | named
 
 
-def _looser_variance(estimate: Estimate) -> float:
-    """The default limit of 4 if the run kept clear of it, else twice what the run reached."""
-    reached = float(estimate.variance.max())
+def _looser_variance(estimate: Estimate, cut: Cut) -> float:
+    """The default limit of 4 if the run kept clear of it, else twice the run's own limit or what it reached."""
+    reached = cut.max_variance or float(estimate.variance.max())
     return 4.0 if reached < 3.2 else float(math.ceil(2 * reached))
 
 

@@ -22,6 +22,8 @@ from tiltjax.models.terms import Columns, evaluate
 
 # For each column, quasi-random numbers, sorted for faster interpolation, and the ranks that unsort them.
 Points = Mapping[str, tuple[np.ndarray, np.ndarray]]
+# Values of a factor's other columns, and their weights.
+_Rows = tuple[dict[str, np.ndarray], np.ndarray]
 
 SCRAMBLINGS = 16
 _BINARIES = 8192
@@ -57,7 +59,7 @@ class _Binaries:
             {name: values[rows] for name, values in self.columns.items()}, np.full(_BINARIES, cdf[-1] / _BINARIES)
         )
 
-    def representatives(self, names: tuple[str, ...]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    def representatives(self, names: tuple[str, ...]) -> _Rows:
         """One row of each of a few strata in the first column, evenly spread in the last, and the strata's weights."""
         strata = np.argsort(self.columns[names[0]]).reshape(_ROWS, -1)
         if len(names) > 1:
@@ -107,7 +109,9 @@ class Integrator:
             assert isinstance(factor, Factor)
             return self._table(factor, quantity, component.ancestry([*factor.given, *self._given]))
         binaries = self._draw(component.ancestry([*columns_of(quantity), *self._given]))
-        return _normalised(self._cells[quantity].histogram(value_of(quantity, binaries.columns), binaries.weights))
+        cells, values = self._cells[quantity], value_of(quantity, binaries.columns)
+        in_range = values >= cells.low if quantity == "mass_2" else True
+        return cells.histogram(values, _normalised(binaries.weights) * in_range)
 
     def _table(self, factor: Factor, column: str, earlier: tuple[Leaf, ...]) -> np.ndarray:
         key: tuple[Any, ...] = (factor, column, earlier if factor.given else ())
@@ -118,16 +122,21 @@ class Integrator:
         if key in self._previous_tables and not isinstance(key[0], Factor):
             self._tables[key] = self._previous_tables[key]
         if key not in self._tables:
-            others, row_weights = (
-                self._draw(earlier).representatives(factor.given) if factor.given else ({}, np.ones(1))
-            )
+            rows = self._draw(earlier).representatives(factor.given) if factor.given else ({}, np.ones(1))
             for partner in set(factor.over) - {column}:
-                cells = self._cells[partner]
-                others[partner], index = cells.invert(cells.even, np.roll(_SHUFFLED_UNITS, _ROWS // 3))
-                row_weights = row_weights * (cells.widths / cells.even)[index]
-            integrals = self._cell_integrals(factor, column, others)
-            self._tables[key] = _normalised(row_weights @ with_bounds_extrapolated(integrals))
+                # Even rows of the partner would step over its narrow peaks, so they follow its rough marginal.
+                rough = self._marginal(factor, partner, self._with_column(rows, column, self._cells[column].even))
+                rows = self._with_column(rows, partner, 0.9 * rough + 0.1 * self._cells[partner].even)
+            self._tables[key] = self._marginal(factor, column, rows)
         return self._tables[key]
+
+    def _with_column(self, rows: _Rows, column: str, proposal: np.ndarray) -> _Rows:
+        cells = self._cells[column]
+        values, index = cells.invert(proposal, np.roll(_SHUFFLED_UNITS, _ROWS // 3))
+        return rows[0] | {column: values}, rows[1] * (cells.widths / proposal)[index]
+
+    def _marginal(self, factor: Factor, column: str, rows: _Rows) -> np.ndarray:
+        return _normalised(rows[1] @ with_bounds_extrapolated(self._cell_integrals(factor, column, rows[0])))
 
     def _cell_integrals(self, factor: Factor, column: str, others: Columns) -> np.ndarray:
         """The integral over each cell of `column`, for each row of the factor's other columns: shape (row, cell)."""

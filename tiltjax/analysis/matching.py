@@ -17,7 +17,6 @@ from tiltjax.results import Result, load_result
 
 DRAWS = 2000
 _LOG_LIKELIHOOD_TOLERANCE = 0.05
-_SAMPLER_SETTINGS = ("seed", "method", "chains", "min_ess", "max_rhat", "max_draws")
 # The audit and leave-one-out need the same estimates.
 _ESTIMATES: WeakKeyDictionary[Result, dict[tuple[int, tuple[str, ...]], Estimate]] = WeakKeyDictionary()
 
@@ -82,8 +81,7 @@ def refit(result: Result, likelihood: Likelihood, keep: str | Path | None = None
     """A new run on another likelihood, with the result's sampler settings. The folder `keep` saves it for next time."""
     from tiltjax.inference.sampling import sample
 
-    recorded = {"seed": result.attrs.get("seed", 0)} | result.attrs.get("config", {}).get("sampler", {})
-    settings = {name: recorded[name] for name in _SAMPLER_SETTINGS if name in recorded}
+    settings = {"seed": result.attrs.get("seed", 0)} | result.attrs.get("sampler_settings", {})
     if keep is None:
         return sample(likelihood, **settings)
     record = json.dumps(identity(likelihood, **settings), sort_keys=True)

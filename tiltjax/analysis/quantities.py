@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
-from tiltjax.columns import COLUMNS, SPIN_COLUMNS
+from tiltjax.columns import COLUMNS, DOMAINS, SPIN_COLUMNS
 from tiltjax.errors import unknown_name
 from tiltjax.models import Model, chi_eff, chi_p
 
@@ -37,10 +37,10 @@ def value_of(quantity: str, columns: Mapping[str, np.ndarray]) -> np.ndarray:
 
 
 def range_of(quantity: str, model: Model) -> tuple[float, float]:
-    """A finite range that holds the whole population."""
-    if quantity in ("chi_eff", "chi_p", "a_1", "a_2", "mass_ratio", "cos_tilt_1", "cos_tilt_2"):
-        return (-1.0 if quantity.startswith(("chi_eff", "cos_tilt")) else 0.0), 1.0
+    """A finite range that holds the whole population, but for secondaries below half the least primary mass."""
     column = columns_of(quantity)[0]
+    if column not in _WIDEST:
+        return (-1.0, 1.0) if quantity == "chi_eff" else DOMAINS[column]
     (low, high), (floor, ceiling) = model.support[column], _WIDEST[column]
     low = low or floor
     return (low / 2 if quantity == "mass_2" else low), (high if np.isfinite(high) else ceiling)

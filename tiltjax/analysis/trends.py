@@ -10,7 +10,6 @@ from tiltjax.analysis.population import Source, as_population
 from tiltjax.analysis.quantities import range_of
 from tiltjax.columns import SPIN_COLUMNS
 from tiltjax.models import Model
-from tiltjax.models.correlated import COVARIATES
 from tiltjax.models.factors import Factor
 
 
@@ -33,8 +32,8 @@ def parameter_trends(source: Source) -> dict[str, Curves]:
     """
     population, trends = as_population(source), {}
     for factor in population.model.factors:
-        if factor.name.startswith("correlated_") and factor.over == ("cos_tilt_1",):
-            _, columns, covariate = next(first for first, _ in COVARIATES.values() if first[1] == factor.given)
+        if factor.covariate and factor.over == ("cos_tilt_1",):
+            columns, covariate = factor.given, factor.covariate
             x = np.linspace(*range_of(columns[0], population.model), 50)
             # At equal masses, twice the primary mass is the total.
             position, quantity = (covariate(x), columns[0]) if len(columns) == 1 else (covariate(x, 1.0), "total_mass")

@@ -1,5 +1,6 @@
 """`tiltjax compare`: many models on one data set."""
 
+import math
 from typing import Annotated
 
 import typer
@@ -33,13 +34,14 @@ def compare(
     settings = load_config(config, events, injections, seed)
     if not settings.models:
         raise TiltjaxError(f"{config} lists no [[models]]. For its one [model], use `tiltjax run`.")
-    if settings.sampler.evidence is False:
-        raise TiltjaxError(f"{config} has evidence = false, but a comparison needs evidences. Remove that line.")
     folder = settings.out_folder(out)
     table, latex, page = (folder / name for name in ("comparison.csv", "comparison.tex", "report.html"))
-    # The page comes last, so until it is there the comparison is unfinished.
-    for path in () if only else (page, folder / "result.nc"):
-        refuse_existing(path, overwrite and path == page)
+    if (folder / "result.nc").exists():
+        raise TiltjaxError(f"{folder} holds the result of a single run. Choose another --out.")
+    # While this mark is there, any tables and page are those of a comparison that was stopped in writing them.
+    unfinished = folder / ".unfinished"
+    for path in () if only or unfinished.exists() else (page, table, latex):
+        refuse_existing(path, overwrite)
     require_writable(folder)
     if distributed:
         join_processes()
@@ -56,11 +58,13 @@ def compare(
 
         with holding(folder) as writes:
             if writes:
+                unfinished.touch()
                 page.unlink(missing_ok=True)
                 write_comparison_tables(comparison, folder, overwrite=True)
                 typer.echo(f"\n{comparison}\n\nWrote {table} and {latex}")
                 write_comparison_report(folder, models)
+                unfinished.unlink()
                 typer.echo(f"Wrote {page}")
-    if not all(result.converged for result in comparison.results.values()):
-        typer.echo("A model did not converge. Raise max_draws under [sampler], or see its summary.", err=True)
+    if not all(result.converged and math.isfinite(result.log_evidence) for result in comparison.results.values()):
+        typer.echo("A model did not converge, or has no ln Z. Its summary says why.", err=True)
         raise typer.Exit(NOT_CONVERGED)

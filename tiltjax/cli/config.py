@@ -67,7 +67,7 @@ class CompareConfig(_Keywords):
     """The keywords of `tj.compare`."""
 
     reference: str | None = None
-    error: PositiveFloat | None = None
+    error: float | None = Field(default=None, gt=0, le=0.2)
     share_work: bool | None = None
 
 
@@ -97,6 +97,8 @@ class Config(Table):
             raise ValueError("[simulate] stands in place of [events] and [injections]: give one or the other.")
         if self.model and self.models:
             raise ValueError("Give [model] for `tiltjax run` or [[models]] for `tiltjax compare`, not both.")
+        if self.models and self.sampler.evidence is False:
+            raise ValueError("A comparison needs evidences. Remove evidence = false.")
         labels = [model.label for model in self.models]
         if twice := [label for label in labels if labels.count(label) > 1]:
             raise ValueError(f"Two of the [[models]] are called {twice[0]!r}. Give each a `name` of its own.")
@@ -200,9 +202,13 @@ def find_config(source: str | Path) -> Path:
     path, shipped = Path(source).expanduser(), shipped_configs()
     if path.is_file():
         return path.absolute()
-    if path.parent in (Path(), Path("configs")) and path.name.removesuffix(".toml") in shipped:
-        return shipped[path.name.removesuffix(".toml")]
-    raise TiltjaxError(f"There is no config file {source}. {unknown_name('shipped config', path.stem, shipped)}")
+    if str(source) in shipped:
+        if (own := Path(f"{source}.toml")).is_file() and own.read_bytes() != shipped[str(source)].read_bytes():
+            raise TiltjaxError(f"{source} could mean your {own} or the shipped {shipped[str(source)]}. Give its path.")
+        return shipped[str(source)]
+    named = f"The shipped one is called just {path.stem}."
+    hint = named if path.stem in shipped else unknown_name("shipped config", path.stem, shipped)
+    raise TiltjaxError(f"There is no config file {source}. {hint}")
 
 
 def shipped_configs() -> dict[str, Path]:

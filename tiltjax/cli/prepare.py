@@ -36,7 +36,10 @@ def prepare(
     seed: Annotated[int | None, _option("The seed that picks them. Default: 0.")] = None,
     snr_threshold: Annotated[float | None, _option("Semi-analytic SNR of a detection.", "Injections")] = None,
 ) -> None:
-    """Turn release files into one small file that records each event's source, label, prior and cosmology."""
+    """Turn release files into one small file that records each event's source, label, prior and cosmology.
+
+    Evidence ratios and single events' priors have no option. Give them to tj.load_events, and call tj.save_events.
+    """
     from tiltjax import data
 
     refuse_existing(out, overwrite)

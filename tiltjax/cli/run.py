@@ -45,18 +45,17 @@ def run(
     from tiltjax.inference.sampling import sample
 
     with holding(folder) as writes:
-        result = sample(likelihood, **settings.sampler.keywords(), checkpoint=folder).with_attrs(
-            **settings.record(data)
-        )
+        result = sample(likelihood, **settings.sampler.keywords(), checkpoint=folder)
+        result = result.with_attrs(**settings.record(data))
         if writes:
-            if not saved:
-                result.save(result_file, overwrite)
+            # The checkpoint has vouched that a saved result is this run's, perhaps cut short by a lower max_draws.
+            result.save(result_file, overwrite or saved)
             typer.echo(f"\n{result.summary()}\n\nWrote {result_file}")
             # The audit would need every process. `tiltjax report` adds it later.
             report_after_saving(result, folder, None if distributed else likelihood, overwrite or saved)
             checkpoint.unlink(missing_ok=True)
     if not result.converged:
-        typer.echo("This run did not converge. Raise max_draws under [sampler], or see the messages above.", err=True)
+        typer.echo("This run did not converge. The messages above say why.", err=True)
         raise typer.Exit(NOT_CONVERGED)
 
 

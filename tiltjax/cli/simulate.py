@@ -37,11 +37,11 @@ def simulate(
         refuse_existing(path, overwrite)
     require_writable(out)
     changes = dict(map(_assignment, truth or ()))
+    if "rate" in changes:
+        raise TiltjaxError("The rate follows from the number of detections. Set that with --events.")
     model, configured, keywords = _population(source)
     given = {"events": events, "found_injections": found_injections, "samples": samples, "noise": noise, "seed": seed}
-    keywords |= {
-        key: value for key, value in (given | {"zero_spin": zero_spin, "seed": seed}).items() if value is not None
-    }
+    keywords |= {key: value for key, value in (given | {"zero_spin": zero_spin}).items() if value is not None}
 
     from tiltjax.data import save_events, save_injections
     from tiltjax.simulate import simulate, typical_params

@@ -1,7 +1,6 @@
 """`tiltjax submit`: a config's runs as batch jobs."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -61,13 +60,18 @@ def submit(
     fits, comparisons = [], []
     for number in range(settings.sampler.seed, settings.sampler.seed + seeds):
         own = folder / f"seed-{number}" if seeds > 1 else folder
-        _refuse_finished(own / ("report.html" if settings.models else "result.nc"))
+        last = own / ("report.html" if settings.models else "result.nc")
+        if last.exists() and not (own / CHECKPOINT_FILE).exists():
+            continue
         arguments = (*shared, f"--seed={number}", f"--out={own}")
         if settings.models:
             fits += [Task(("compare", *arguments, f"--only={entry.label}")) for entry in settings.models]
             comparisons.append(Task(("compare", *arguments)))
         else:
             fits.append(Task(("run", *arguments)))
+    # There is no --overwrite: a requeued job would throw away its own work.
+    if not fits:
+        raise TiltjaxError(f"{last} already exists. Choose another --out, or remove that folder.")
     plan = Plan(folder, tuple(fits), tuple(comparisons), resources)
     _try_inputs(settings)
 
@@ -79,18 +83,17 @@ def submit(
         typer.echo((htcondor.preview if dry_run else htcondor.submit)(plan))
 
 
-def _refuse_finished(path: Path) -> None:
-    # There is no --overwrite: a requeued job would throw away its own work.
-    if path.exists() and not path.with_name(CHECKPOINT_FILE).exists():
-        raise TiltjaxError(f"{path} already exists. Choose another --out, or remove that folder.")
-
-
 def _try_inputs(settings: "Config") -> None:
     """Find bad input now, and not after hours in the queue."""
-    if settings.simulate is None:
-        settings.load_data()
+    data = settings.load_data() if settings.simulate is None else None
     import jax
 
     # A login node's GPU, if it has one, is not ours to take.
     jax.config.update("jax_platforms", "cpu")
-    settings.build_models()
+    from tiltjax.inference.cuts import make_cut
+    from tiltjax.inference.likelihood import check_inputs
+    from tiltjax.models.checks import check_model
+
+    make_cut(settings.likelihood.cuts or "variance", {}, settings.likelihood.max_variance)
+    for model in settings.build_models().values():
+        check_inputs(model, data.events, data.injections) if data else check_model(model)

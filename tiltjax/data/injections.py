@@ -146,6 +146,8 @@ def _joined_campaign(parts: list[Injections]) -> Campaign:
     if len({frozenset(part.zero_spin) for part in parts}) > 1:
         raise TiltjaxError("Only some of the injection sets have zero-spin injections. All need them, or none.")
     far = {campaign.far_threshold for campaign in campaigns}
+    if len(far - {None}) > 1:
+        raise TiltjaxError("The injection sets were found at different false-alarm rates. Prepare all with one.")
     return Campaign(
         " + ".join(campaign.source for campaign in campaigns if campaign.source) or None,
         tuple(sorted(runs)) if all(campaign.runs for campaign in campaigns) else (),

@@ -16,6 +16,8 @@ from tiltjax.files import atomic_path
 
 def save_events(events: Events, path: str | os.PathLike[str], overwrite: bool = False) -> None:
     """Write a group per event, with its zero-spin runs under `zero_spin/<kind>`."""
+    if not isinstance(events, Events):
+        raise TiltjaxError("save_events takes what load_events returns. Use tj.save_events(tj.load_events(...), path).")
     with _new_file(path, overwrite) as file:
         _write_attributes(file, {"far_threshold": events.far_threshold})
         for name, event in events.items():
@@ -30,6 +32,8 @@ def save_events(events: Events, path: str | os.PathLike[str], overwrite: bool = 
 
 def save_injections(injections: Injections, path: str | os.PathLike[str], overwrite: bool = False) -> None:
     """Write the columns and totals at the root, with zero-spin campaigns under `zero_spin/<kind>`."""
+    if not isinstance(injections, Injections):
+        raise TiltjaxError("save_injections takes what load_injections returns. Pass your table through that first.")
     with _new_file(path, overwrite) as file:
         _write_injections(file, injections)
 

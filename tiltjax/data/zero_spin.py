@@ -13,7 +13,7 @@ from tiltjax.data.settings import ReadSettings
 from tiltjax.data.sources import Source, list_sources, only_sources
 from tiltjax.data.tables import entry, finite_or_none
 from tiltjax.data.zero_spin_checks import check_evidence_ratio, on_spinning_constant
-from tiltjax.errors import TiltjaxError
+from tiltjax.errors import TiltjaxError, unknown_name
 
 _SAME_NOISE_EVIDENCE = 0.1
 
@@ -39,7 +39,9 @@ def read_zero_spin(
     runs: dict[str, dict[str, ZeroSpinRun]] = {name: {} for name in spinning}
     for kind in sources:
         with culprit(f"Zero-spin runs ({kind})"):
-            for name, found in _matching_sources(sources[kind], list(spinning)).items():
+            available = list_sources(sources[kind], whole_directories=True)
+            _refuse_misspelt(ratios.get(kind, {}), [found.name for found in available], list(spinning))
+            for name, found in _matching_sources(available, list(spinning)).items():
                 own = replace(settings[name], label=label)
                 with found.open(own) as raw:
                     run = finish(raw, own, kind)
@@ -76,8 +78,15 @@ def checked_zero_spin(events: dict[str, Event], check_values: bool) -> dict[str,
     return checked
 
 
-def _matching_sources(source: Any, events: list[str]) -> dict[str, Source]:
-    available = list_sources(source, whole_directories=True)
+def _refuse_misspelt(supplied: Mapping[str, Any], available: list[str], events: list[str]) -> None:
+    """An event whose ratio is given under a wrong name would silently keep that of its files."""
+    if not all(names.matches(name, supplied) for name in events):
+        for name in supplied:
+            if not names.matches(name, available):
+                raise unknown_name("event of `ln_z_zero_over_spinning`", name, available)
+
+
+def _matching_sources(available: list[Source], events: list[str]) -> dict[str, Source]:
     known = dict.fromkeys(found.name for found in available)
     _refuse_missing([name for name in events if not names.matches(name, known)])
     return dict(zip(events, only_sources((names.resolve(name, known) for name in events), available), strict=True))

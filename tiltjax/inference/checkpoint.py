@@ -23,7 +23,7 @@ class Checkpoint:
     """Named records of arrays. Without a `path`, nothing is kept."""
 
     def __init__(self, path: Path | None = None, identity: Mapping[str, Any] | None = None) -> None:
-        self._path, self._identity = path, json.loads(json.dumps(identity or {}))
+        self._path, self._identity = path, json.loads(json.dumps(identity or {}, default=np.generic.item))
         self._records = self._read(path) if path and path.exists() else {}
         self._period = float(os.environ.get("TILTJAX_CHECKPOINT_SECONDS", 30))
         self._saved_at, self._unsaved = time.monotonic(), False

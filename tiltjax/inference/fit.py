@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tiltjax.data import fingerprint
 from tiltjax.inference.evidence.integral import UNKNOWN, Integral
+from tiltjax.inference.goal import Goal
 from tiltjax.inference.likelihood import Likelihood
 from tiltjax.inference.task import Task
 from tiltjax.inference.zero_spin_width import width_record
@@ -30,20 +31,21 @@ class Fit:
 
 
 def resampled(positions: np.ndarray, log_weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """One chain of equally weighted draws, as many as the weights are worth.
+    """One chain of equally weighted draws, twice as many as the weights are worth.
 
     Copies of a draw stay side by side, so that the usual diagnostics see them.
     """
     order = random.permutation(len(positions))
     weights = np.exp(log_weights - log_weights.max())[order]
-    count = math.ceil(1.5 * weights.sum() ** 2 / (weights**2).sum())
+    count = math.ceil(2 * weights.sum() ** 2 / (weights**2).sum())
     marks = (np.arange(count) + random.random()) / count
     return positions[
         order[np.searchsorted(np.cumsum(weights) / weights.sum(), marks, side="right").clip(max=len(order) - 1)]
     ][None]
 
 
-def make_result(task: Task, fit: Fit) -> Result:
+def make_result(task: Task, fit: Fit, goal: Goal) -> Result:
+    """`goal` is as the user gave it, so that a refit can repeat it on another machine."""
     task.progress.update("finishing")
     likelihood, cut = task.likelihood, task.likelihood.cut
     params, estimate = likelihood.model.prior.params_at(fit.positions), task.estimate(fit.positions)
@@ -58,6 +60,7 @@ def make_result(task: Task, fit: Fit) -> Result:
     attrs = {
         "method": fit.method,
         "seed": task.seed,
+        "sampler_settings": asdict(goal),
         "converged": fit.converged,
         "messages": [*fit.messages, *zero_spin_messages],
         "cuts": cut.name,
@@ -68,7 +71,6 @@ def make_result(task: Task, fit: Fit) -> Result:
         "fingerprint": fingerprint(likelihood.events, likelihood.injections),
         "device": str(likelihood.schedule.placement),
         "precision": likelihood.precision,
-        "model_values": model_values(likelihood),
         **_evidence_attrs(fit.evidence, fit.prior_share),
         **zero_spin,
     }
@@ -82,15 +84,15 @@ def identity(likelihood: Likelihood, **sampler: Any) -> dict[str, Any]:
         "data": fingerprint(likelihood.events, likelihood.injections),
         "model": record["factors"],
         "priors": [record["priors"], record["fixed"], list(likelihood.model.parameters)],
-        "model values": model_values(likelihood),
+        "model values": _model_values(likelihood),
         **likelihood.settings,
         **sampler,
     }
 
 
-def model_values(likelihood: Likelihood) -> list[float]:
+def _model_values(likelihood: Likelihood) -> list[float]:
     """A few values of ln L, by which a change to a user's code shows."""
-    positions = 0.5 * np.random.default_rng(0).standard_normal((16, len(likelihood.model.parameters)))
+    positions = np.random.default_rng(0).standard_normal((32, len(likelihood.model.parameters)))
     events = likelihood.evaluate(likelihood.model.prior.params_at(positions)).event_log_likelihood
     return np.maximum(events, -60).mean(-1).tolist()
 

@@ -1,6 +1,8 @@
 """The sampler's settings."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.inference.parallel import cores
@@ -24,6 +26,7 @@ class Goal:
             raise unknown_name("method", self.method, METHODS)
         for name, least in (("chains", 0), ("min_ess", 1), ("max_draws", 1)):
             require_whole(name, getattr(self, name), least)
+            object.__setattr__(self, name, int(getattr(self, name)))
         if not self.max_rhat > 1:
             raise TiltjaxError(f"max_rhat is {self.max_rhat}: it must be above 1.")
 
@@ -31,6 +34,15 @@ class Goal:
         devices = schedule.placement.point_shards
         streams = min(cores(), 8) if devices == 1 else devices
         return replace(self, chains=self.chains or (max(4, streams) if schedule.on_cpu else max(16, 4 * devices)))
+
+    def path(self, schedule: Schedule) -> dict[str, Any]:
+        """The settings that decide a run's steps. `max_draws` only ends them, so a run may resume with more."""
+        return {key: value for key, value in asdict(self.for_schedule(schedule)).items() if key != "max_draws"}
+
+    @property
+    def min_weighted_ess(self) -> int:
+        """What weighted draws must be worth, so that about `min_ess` remain after resampling."""
+        return math.ceil(1.5 * self.min_ess)
 
     def is_met(self, ess: float, worst_rhat: float) -> bool:
         return ess >= self.min_ess and worst_rhat < self.max_rhat

@@ -168,6 +168,10 @@ class Likelihood(eqx.Module):
         estimate = map_points(Estimator.estimate, self.estimator, points or {"": np.zeros(1)}, self.schedule)
         return jax.tree.map(lambda values: values.reshape(shape + values.shape[1:]), estimate)
 
+    def gives(self, params: Mapping[str, Any], log_likelihood: np.ndarray) -> bool:
+        """Whether saved values of ln L still hold, up to another machine's rounding. Nothing else shows edited code."""
+        return bool(np.allclose(self.evaluate(params).log_likelihood, log_likelihood, rtol=1e-5, atol=0.01))
+
     def compile(self) -> None:
         """Compile `evaluate` ahead of its first use."""
         points = dict.fromkeys(self.model.parameters or [""], np.zeros(1))
@@ -213,10 +217,7 @@ class Likelihood(eqx.Module):
 
     def free(self, params: Params, convert: Callable[..., Any] = jnp.asarray) -> dict[str, Array]:
         """The free parameters among `params`, as arrays."""
-        if missing := [name for name in self.model.parameters if name not in params]:
-            strays = [name for name in params if name not in self.model.priors]
-            hint = f" {unknown_name('parameter', strays[0], missing)}" if strays else ""
-            raise TiltjaxError(f"No value for {', '.join(missing)}, which model {self.model.name!r} needs.{hint}")
+        self.model.require_values(self.model.parameters, params)
         return {name: convert(params[name], dtype=float) for name in self.model.parameters}
 
 

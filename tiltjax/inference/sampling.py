@@ -2,7 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from tiltjax.errors import TiltjaxError
@@ -23,6 +23,7 @@ from tiltjax.inference.task import POSTERIOR, Points, Task
 from tiltjax.results import Result
 
 EVIDENCE_ERROR = 0.04
+NESTED_ERROR = 0.07
 
 
 class Proposals(NamedTuple):
@@ -53,21 +54,24 @@ def sample(
     """
     if not isinstance(likelihood, Likelihood):
         raise TiltjaxError(f"{likelihood!r} is not a likelihood. Use tj.Likelihood(model, events, injections).")
-    goal = Goal(method, chains or 0, min_ess, max_rhat, max_draws).for_schedule(likelihood.schedule)
+    goal = Goal(method, chains or 0, min_ess, max_rhat, max_draws)
+    error = (NESTED_ERROR if method == "nested" else EVIDENCE_ERROR) if evidence else None
     title = f"{likelihood.model.name} on {likelihood.schedule.placement}, {likelihood.precision}"
     with (
-        open_checkpoint(checkpoint, lambda: identity(likelihood, seed=seed, **asdict(goal))) as saved,
+        open_checkpoint(
+            checkpoint, lambda: identity(likelihood, seed=seed, evidence=evidence, **goal.path(likelihood.schedule))
+        ) as saved,
         show_progress(title, progress and is_writer()) as display,
     ):
         if saved:
             display.update("resuming from the checkpoint")
         task = Task(likelihood, seed, saved, display)
-        return make_result(task, full_run(task, goal, EVIDENCE_ERROR if evidence else None)[0])
+        return make_result(task, full_run(task, goal, error)[0], goal)
 
 
 def full_run(task: Task, goal: Goal, evidence_error: float | None) -> tuple[Fit, Proposals]:
     """From the prior to a posterior and, unless `evidence_error` is None, an evidence about that precise."""
-    background = ThreadPoolExecutor(1)
+    goal, background = goal.for_schedule(task.likelihood.schedule), ThreadPoolExecutor(1)
     inside = find_cut(task)
     compiling = background.submit(compile_rounds, task, goal.chains) if goal.method == "nuts" else None
     background.shutdown(wait=False)
@@ -76,9 +80,11 @@ def full_run(task: Task, goal: Goal, evidence_error: float | None) -> tuple[Fit,
     if evidence_error is not None:
         share, _, inside_cut = prior_share(task, inside, evidence_error)
     if goal.method == "nested":
-        fit, proposal = _nested(task, explored, goal), explored.proposal
+        fit, proposal = _nested(task, explored, goal, evidence_error or NESTED_ERROR), explored.proposal
     elif goal.method == "importance" and (
-        found := by_importance(task.within("importance"), explored, evidence_error or EVIDENCE_ERROR, goal.min_ess)
+        found := by_importance(
+            task.within("importance"), explored, evidence_error or EVIDENCE_ERROR, goal.min_weighted_ess
+        )
     ):
         fit, proposal, _ = found
     else:
@@ -108,6 +114,8 @@ def _nuts(task: Task, explored: Adapted, goal: Goal, evidence_error: float | Non
     trace, messages = sampled.trace, sampled.messages
     evidence, proposal = UNKNOWN, sampled.proposal
     if evidence_error is not None:
+        # A run that resumes with a higher max_draws must not take these steps for its own.
+        task = task.within(f"after {trace.n_steps.shape[1]} draws")
         proposal = refit(task, "chains/fit", POSTERIOR, [sampled.offered], trace.moved.reshape(-1, task.size))
         evidence = _evidence(task, sampled, proposal, goal, evidence_error)
         if not evidence.reliable:
@@ -127,13 +135,13 @@ def _evidence(task: Task, sampled: Sampled, proposal: Proposal, goal: Goal, erro
     if not evidence.reliable:
         evidence = integrate(task, "evidence", POSTERIOR, proposal, error, [sampled.offered]).integral
     if not evidence.reliable and sampled.converged:
-        evidence = _nested(task, Adapted(proposal, [sampled.offered], False), goal).evidence
+        evidence = _nested(task, Adapted(proposal, [sampled.offered], False), goal, NESTED_ERROR).evidence
     return evidence
 
 
-def _nested(task: Task, explored: Adapted, goal: Goal) -> Fit:
+def _nested(task: Task, explored: Adapted, goal: Goal, error: float) -> Fit:
     from tiltjax.inference.evidence.nested import run_nested
 
-    positions, log_weights, evidence = run_nested(task, explored, goal.min_ess)
-    converged = evidence.reliable and effective_size(log_weights) >= goal.min_ess
+    positions, log_weights, evidence = run_nested(task, explored, goal.min_weighted_ess, error)
+    converged = evidence.reliable and effective_size(log_weights) >= goal.min_weighted_ess
     return Fit("nested", resampled(positions, log_weights, task.random("resampling")), converged, evidence)

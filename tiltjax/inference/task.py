@@ -17,6 +17,8 @@ from tiltjax.inference.progress import Progress
 from tiltjax.inference.proposal import Proposal, log_prior
 from tiltjax.models import Model
 
+_ROWS_TO_CHECK = 16
+
 
 class Points(NamedTuple):
     """Draws from a proposal, with ln L before any cut. `margins` are to the run's own cut, and then to `CUTS`."""
@@ -85,7 +87,18 @@ class Task:
             positions = proposal.draw(self.random(key), count)
             return self.evaluate(positions, proposal.log_prob(positions))
 
+        if (saved := self.checkpoint.get(self.scope + key)) is not None:
+            self._require_same_model(Points(**saved))
         return self.step(key, Points, compute)
+
+    def _require_same_model(self, saved: Points) -> None:
+        rows = np.flatnonzero(POSTERIOR.margins(saved) > 0)[:_ROWS_TO_CHECK]
+        params = self.likelihood.model.prior.params_at(saved.positions[rows]) if len(rows) else None
+        if params and not self.likelihood.gives(params, saved.log_likelihood[rows]):
+            raise TiltjaxError(
+                f"The code of model {self.likelihood.model.name!r} has changed since its checkpoint was saved. "
+                "Restore it, choose another folder, or delete the checkpoint to start afresh."
+            )
 
     def evaluate(self, positions: np.ndarray, log_proposal: Any = 0.0) -> Points:
         estimate = self.estimate(positions)

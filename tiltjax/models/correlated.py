@@ -59,6 +59,7 @@ def _linear_in(tilt: Model, covariate: _Covariate, varying: tuple[str, ...]) -> 
         function=density,
         arguments={name: name for name in names},
         given=columns,
+        covariate=value_of,
         support={**factor.support, **slope_support},
         formula=f"{factor.formula}, with " + ", ".join(f"{name} + {name}_slope {text}" for name in varying),
         built_in=factor.built_in and all(factor.support.get(name, POSITIVE) == POSITIVE for name in varying),

@@ -1,6 +1,6 @@
 """A population model: densities with their priors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add, mul
@@ -19,6 +19,8 @@ from tiltjax.models.factors import SPINNING, Factor, Mixture, Node, Product, mul
 from tiltjax.models.joint_prior import JointPrior, Params
 from tiltjax.models.priors import Prior, as_prior, extent
 
+_RESERVED = {"rate", "chain", "draw", "log_likelihood"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
@@ -35,6 +37,8 @@ class Model:
     stock_priors: bool = False
 
     def __post_init__(self) -> None:
+        for name in _RESERVED.intersection(self.priors):
+            raise TiltjaxError(f"A parameter cannot be called {name!r}, since results use that name. Choose another.")
         limits = [(f.name, name, f.support[name]) for f in self.factors for name in f.parameters if name in f.support]
         limits += [("mixture", name, (0.0, 1.0)) for name in self.weights]
         for owner, name, (low, high) in limits:
@@ -155,6 +159,8 @@ class Model:
             if column not in self.over:
                 raise unknown_name("column", column, self.over)
         kept = tuple(node for node in multiplicands(self.root) if set(node.over) & set(columns))
+        described = {column for node in kept for column in node.over}
+        kept = tuple(node if set(node.given) <= described else _standalone(node) for node in kept)
         root = kept[0] if len(kept) == 1 else Product(kept)
         used = set(parameters_of(root))
         constraints = tuple(constraint for constraint in self.constraints if used & set(constraint.names))
@@ -175,18 +181,22 @@ class Model:
         kept = self.part(*rest)
         # What the rest only shares with the old factor, as the mass ratio does mmin, the new one may declare anew.
         shared = set(parameters_of(self.part(*other.over).root)) & set(other.priors)
-        return replace(kept, priors={name: p for name, p in kept.priors.items() if name not in shared}) * other
+        used = {*parameters_of(kept.root), *parameters_of(other.root)}
+        priors = {name: prior for name, prior in kept.priors.items() if name in used - shared}
+        constraints = tuple(constraint for constraint in kept.constraints if set(constraint.names) <= used)
+        return replace(kept, priors=priors, constraints=constraints) * other
 
     def inputs(self, params: Params) -> dict[str, Any]:
         """The free parameters of `params` and the fixed ones. Other keys are ignored."""
         needed = [name for name in parameters_of(self.root) if name not in self.fixed]
-        if missing := [name for name in needed if name not in params]:
-            if strays := [name for name in params if name not in self.priors]:
-                raise TiltjaxError(
-                    f"No value for {', '.join(missing)}. {unknown_name('parameter', strays[0], missing)}"
-                )
-            raise TiltjaxError(f"No value for {', '.join(missing)}, which model {self.name!r} needs.")
+        self.require_values(needed, params)
         return {name: jnp.asarray(params[name], dtype=float) for name in needed} | self.fixed
+
+    def require_values(self, names: Sequence[str], params: Params) -> None:
+        if missing := [name for name in names if name not in params]:
+            strays = [name for name in params if name not in self.priors]
+            hint = f" {unknown_name('parameter', strays[0], missing)}" if strays else ""
+            raise TiltjaxError(f"No value for {', '.join(missing)}, which model {self.name!r} needs.{hint}")
 
     def density(self, columns: Mapping[str, ArrayLike], params: Params, sector: str = SPINNING) -> Array:
         """The density at `columns`, which broadcast together, for one value of each parameter.
@@ -244,6 +254,12 @@ def combined(root: Node, models: tuple[Model, ...]) -> Model:
             priors[name], owners[name] = prior, model.name
     constraints = tuple(constraint for model in models for constraint in model.constraints)
     return Model(root, priors, constraints, stock_priors=all(model.stock_priors for model in models))
+
+
+def _standalone(node: Node) -> Node:
+    if isinstance(node, Factor) and node.standalone:
+        return replace(node, function=node.standalone, standalone=None)
+    return node
 
 
 def _is_within(new: Prior | float, old: Prior | float | None) -> bool:

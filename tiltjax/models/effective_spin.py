@@ -184,7 +184,7 @@ def chi_eff_chi_p_gaussian() -> Model:
     return built_in(
         _chi_eff_chi_p_gaussian,
         priors | {"rho": (-0.75, 0.75)},
-        "N(chi_eff, chi_p; mu_chi_eff, sigma_chi_eff, mu_chi_p, sigma_chi_p, rho) on [-1, 1] x [0, 1]",
+        "N(chi_eff, chi_p; mu_chi_eff, sigma_chi_eff, mu_chi_p, sigma_chi_p, rho) where spins can reach",
         given="mass_ratio",
         support=support | dict.fromkeys(("sigma_chi_eff", "sigma_chi_p"), POSITIVE),
     )

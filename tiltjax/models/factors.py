@@ -27,6 +27,9 @@ class Factor:
 
     `arguments` maps the function's own argument names to today's column and parameter names. `support` holds the
     range of a column outside which the density is zero, or of a parameter outside which it means nothing.
+
+    A `function` that is right only beside its own factor of the `given` columns has a `standalone` twin. `covariate` is
+    the function of those columns in which `correlated_tilts` made the parameters linear.
     """
 
     name: str
@@ -38,6 +41,8 @@ class Factor:
     formula: str = ""
     volume: Callable[..., Array] | None = None
     built_in: bool = False
+    standalone: Callable[..., Array] | None = None
+    covariate: Callable[..., Array] | None = None
 
     @property
     def parameters(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Primary mass and mass ratio. Masses are in the source frame, in solar masses."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 
 import jax.numpy as jnp
@@ -145,9 +146,10 @@ def _ratio_of_any_primary(mass_ratio: Array, mass_1: Array, beta: Array, mmin: A
     return jnp.where(inside, mass_ratio**beta * tapers / _ratio_norm(mass_1, beta, mmin, delta_m), 0.0)
 
 
-def _mass_ratio(density: Callable[..., Array]) -> Model:
+def mass_ratio_power_law() -> Model:
+    """p(q | m1), tapered in the secondary mass. It shares `mmin` and `delta_m` with the primary mass's model."""
     return built_in(
-        density,
+        _ratio_of_any_primary,
         {"beta": (-2, 7)},
         "q^beta S(q mass_1; mmin, delta_m)",
         name="mass_ratio_power_law",
@@ -156,14 +158,11 @@ def _mass_ratio(density: Callable[..., Array]) -> Model:
     )
 
 
-def mass_ratio_power_law() -> Model:
-    """p(q | m1), tapered in the secondary mass. It shares `mmin` and `delta_m` with the primary mass's model."""
-    return _mass_ratio(_ratio_of_any_primary)
-
-
 def power_law_peak() -> Model:
     """Power Law + Peak with its mass ratio."""
-    return primary_power_law_peak() * _mass_ratio(_ratio_of_tapered_primary)
+    ratio = mass_ratio_power_law()
+    faster = replace(ratio.factors[0], function=_ratio_of_tapered_primary, standalone=_ratio_of_any_primary)
+    return primary_power_law_peak() * replace(ratio, root=faster)
 
 
 def _broken_power_law_two_peaks(

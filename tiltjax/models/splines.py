@@ -62,4 +62,5 @@ def spline(column: str, knots: int = 8, support: tuple[float, float] | None = No
         support={f"{prefix}_roughness": POSITIVE},
     ).rename(a_1=column)
     factor = made.factors[0]
-    return replace(made, root=replace(factor, support={**factor.support, column: (float(low), float(high))}))
+    root = replace(factor, support={**factor.support, column: (float(low), float(high))})
+    return replace(made, root=root, stock_priors=False)

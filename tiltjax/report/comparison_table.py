@@ -27,7 +27,6 @@ def comparison_latex(comparison: Comparison) -> str:
 
     cells = comparison.formatted()
     header = " & ".join(map(latex_text, ["model", *cells.columns]))
-    # The braces keep a name that starts with [ or * from being read as part of the line break before it.
-    rows = [" & ".join([f"{{{latex_text(str(name))}}}", *map(number, row)]) + r" \\" for name, row in cells.iterrows()]
+    rows = [" & ".join([latex_text(str(name)), *map(number, row)]) + r" \\" for name, row in cells.iterrows()]
     opening = rf"\begin{{tabular}}{{l{'r' * len(cells.columns)}}}"
     return "\n".join([opening, r"\hline", header + r" \\", r"\hline", *rows, r"\hline", r"\end{tabular}", ""])

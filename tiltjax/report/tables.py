@@ -3,12 +3,12 @@
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 
 import pandas as pd
 
 from tiltjax.analysis.derived import QUANTILES
-from tiltjax.errors import TiltjaxError
 from tiltjax.files import atomic_path
 from tiltjax.report.escaping import csv_text, latex_text
 from tiltjax.report.labels import with_unit
@@ -51,8 +51,8 @@ def latex_macros(numbers: pd.DataFrame, prefix: str = "tj") -> str:
     for name, row, prior in _by_name(numbers):
         for ending, value in _macro_values(row, prior):
             macro = f"{start or 'tj'}{_letters(name)}{ending}"
-            if macro in lines:
-                raise TiltjaxError(f"{name!r} and another number would share the macro \\{macro}. Rename one.")
+            while macro in lines:
+                macro += "Again"
             lines[macro] = rf"\newcommand{{\{macro}}}{{\ensuremath{{{value or '-'}}}}}"
     return "\n".join([*lines.values(), ""])
 
@@ -98,9 +98,15 @@ def _macro_values(row: pd.Series, prior: pd.Series | None) -> Iterator[tuple[str
 
 
 def _letters(text: str) -> str:
+    text = re.sub(r"[^\W\x00-\x7f]", lambda letter: f" {_name_of(letter[0])} ", text)
     spelt = re.sub(r"[0-9]", lambda digit: f" {_DIGITS[int(digit[0])]} ", text.replace("<", " below "))
     spelt = re.sub(r"(?<= )\.(?= )", "Point", spelt)
     return "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z]+", spelt))
+
+
+def _name_of(letter: str) -> str:
+    """A Greek mu becomes "mu", and an accented e becomes "e"."""
+    return unicodedata.name(letter, "").rpartition("LETTER ")[2].partition(" WITH ")[0].lower()
 
 
 def _has_quantiles(row: pd.Series) -> bool:

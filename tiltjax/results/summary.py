@@ -44,6 +44,8 @@ class Summary:
 def summarise(posterior: xr.Dataset, sample_stats: xr.Dataset, attrs: Mapping[str, Any]) -> Summary:
     strict = sample_stats["variance"].values < _STRICT_VARIANCE if "variance" in sample_stats else None
     table = _table(posterior, strict, attrs.get("truth") or {})
+    if attrs.get("method", "nuts") != "nuts":
+        table["r_hat"] = math.nan  # resampled draws are no chain
     warnings = _convergence_warnings(table, sample_stats, attrs)
     notes: list[str] = []
     if effect := cut_effect(sample_stats, attrs):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from tiltjax.cosmology import PLANCK15
+from tiltjax.data.sampling_prior import chirp_mass_fraction
 from tiltjax.models.effective_spin import chi_eff
 from tiltjax.models.terms import Columns
 
@@ -45,14 +46,9 @@ class Observation(NamedTuple):
     in_plane: Reading
 
 
-def chirp_fraction(mass_ratio: np.ndarray) -> np.ndarray:
-    """The chirp mass over the primary mass."""
-    return (mass_ratio**3 / (1 + mass_ratio)) ** 0.2
-
-
 def log_chirp_mass(binaries: Columns) -> np.ndarray:
     """In the detector frame."""
-    return np.log(binaries["mass_1"] * chirp_fraction(binaries["mass_ratio"]) * (1 + binaries["redshift"]))
+    return np.log(binaries["mass_1"] * chirp_mass_fraction(binaries["mass_ratio"]) * (1 + binaries["redshift"]))
 
 
 def effective_spin(binaries: Columns) -> np.ndarray:

@@ -11,6 +11,7 @@ from tiltjax.columns import COLUMNS, ZERO_SPIN_COLUMNS
 from tiltjax.cosmology import PLANCK15
 from tiltjax.data.catalog import Campaign, Injections
 from tiltjax.data.checks import positive_number
+from tiltjax.data.sampling_prior import chirp_mass_fraction
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.simulate import detector
 
@@ -77,7 +78,7 @@ def _generate(size: int, lacking: tuple[str, ...], rng: np.random.Generator) -> 
     unit = 1 - rng.random(size)
     ratio = np.where(rng.random(size) < _FLAT_RATIO_SHARE, unit, np.cbrt(unit))
     # Log-logistic: uniform in volume nearby, then falling as a power where few can be found.
-    scale = 1.2 * np.interp(log_mass + np.log(detector.chirp_fraction(ratio)), *_horizons())
+    scale = 1.2 * np.interp(log_mass + np.log(chirp_mass_fraction(ratio)), *_horizons())
     below = rng.random(size)
     redshift = scale * np.cbrt(below / (1 - below))
     prior = heights[step] / (areas[-1] * mass) * (_FLAT_RATIO_SHARE + 3 * (1 - _FLAT_RATIO_SHARE) * ratio**2)

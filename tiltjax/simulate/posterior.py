@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import logsumexp, xlogy
 
 from tiltjax.cosmology import PLANCK15
+from tiltjax.data.sampling_prior import chirp_mass_fraction
 from tiltjax.models.shapes import quadrature
 from tiltjax.simulate import detector
 from tiltjax.simulate.detector import PHASE_TILT, SNR_SCATTER, SPIN_GAIN, Observation, Reading
@@ -36,7 +37,7 @@ def posterior_samples(
     log_distance = detector.log_reach(log_mass, detector.effective_spin(samples)) - excess
     distance = np.exp(rng.normal(log_distance + 3 * SNR_SCATTER**2, SNR_SCATTER))
     redshift = PLANCK15.redshift(distance)
-    mass = np.exp(log_mass) / (detector.chirp_fraction(samples["mass_ratio"]) * (1 + redshift))
+    mass = np.exp(log_mass) / (chirp_mass_fraction(samples["mass_ratio"]) * (1 + redshift))
     prior = 1e-9 * distance**2 * PLANCK15.dl_dz(redshift) / mass / 2 ** sum(_spinning(lacking))
     return {"mass_1": mass, "redshift": redshift, **samples, "prior": prior}
 

@@ -13,6 +13,7 @@ from tiltjax.errors import TiltjaxError
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _COMMENTS = "#%"
 _SPREADSHEET_ERROR = re.compile(r"\s*#(N/A|[A-Z/0]+[!?])")
+_NUMBER, _WORD = re.compile(r"\d[\w.+-]*"), re.compile(r"\b[a-zA-Z]\w*")
 _HEADER_SEARCH_LINES = 500
 _TO_PYTHON_NUMBER = str.maketrans({"D": "e", "d": "e", "\N{MINUS SIGN}": "-"})
 
@@ -63,14 +64,22 @@ def _find_header(lines: list[str], known: Collection[str]) -> tuple[int, str, li
         if "_" in line or any(letter in line.lower() for letter in "mqz")
         for separator in _SEPARATORS
     ]
-    # On a tie the last line and the first separator win: a title may list the columns too.
     scores = [(sum(normalised(name) in known for name in header), index) for index, _, header in candidates]
     if not scores or max(scores)[0] < 2:
         first = next((line for line in lines if line.strip()), "")
         raise TiltjaxError(
             f"no line names the columns, such as mass_1, mass_ratio and redshift. The file starts: {first[:80]!r}."
         )
-    index, separator, header = candidates[scores.index(max(scores))]
+    # A title may list the columns too, so of equal headers the last before any data wins, with the first separator.
+    best = max(scores)[0]
+    top = min(index for score, index in scores if score == best)
+    data = (
+        index
+        for index, line in enumerate(lines[top + 1 : _HEADER_SEARCH_LINES], top + 1)
+        if not _is_comment(line) and len(_NUMBER.findall(line)) >= best > len(_WORD.findall(line))
+    )
+    end = next(data, len(lines))
+    index, separator, header = candidates[scores.index(max(pair for pair in scores if pair[1] < end))]
     while not header[-1]:
         header.pop()
     return index, separator, header

@@ -2,10 +2,11 @@
 
 import math
 import os
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -57,8 +58,8 @@ def compare(
     """Bayes factors of models or presets against `reference`, by default the first; or those of finished results.
 
     `error` is the sampling error to reach in each ln Bayes factor. Without `share_work`, each model gets a full run.
-    `sampler` holds keywords of `tj.sample`, and other keywords are those of `tj.Likelihood`. Each result is saved in
-    `folder` as it is finished, with any `attrs`, and the same call resumes. `only` fits just that model.
+    `sampler` holds the method and targets of `tj.sample`, and other keywords are those of `tj.Likelihood`. Each result
+    is saved in `folder` when it is finished, with any `attrs`, and the same call resumes. `only` fits just that model.
     """
     named = _by_name(models)
     if all(isinstance(entry, Result) for entry in named.values()):
@@ -71,6 +72,7 @@ def compare(
             raise unknown_name("model", name, named)
     if not 0 < error <= 0.2:
         raise TiltjaxError(f"error is {error}: it must lie in (0, 0.2].")
+    goal = _goal(sampler or {})
     events, injections = load_events(events), load_injections(injections)
     order = [only] if only else [reference, *(name for name in named if name != reference)]
     for name in order:
@@ -82,7 +84,7 @@ def compare(
         return Likelihood(named[name], events, injections, **likelihood_settings)
 
     store = Store(None if folder is None else Path(folder), overwrite, attrs or {})
-    runner = _Runner(store, error, share_work, seed, Goal(**sampler or {}), progress and is_writer())
+    runner = _Runner(store, error, share_work, seed, goal, progress and is_writer())
     with exclusive_use(store.folder) if store.folder and not only and is_writer() else nullcontext():
         results: dict[str, Result] = {}
         for index, (name, likelihood) in enumerate(_prepared_ahead(order, likelihood_of), 1):
@@ -107,35 +109,46 @@ class _Runner:
     progress: bool
 
     def fit(self, likelihood: Likelihood, title: str, is_reference: bool, reference: Result | None) -> Result:
-        model, goal = likelihood.model, self.goal.for_schedule(likelihood.schedule)
+        model, goal = likelihood.model, self.goal
         error = self.error * (_REFERENCE_PART if is_reference else math.sqrt(1 - _REFERENCE_PART**2))
-        own = identity(likelihood, seed=self.seed, error=error, share_work=self.share_work, **asdict(goal))
-        if (finished := self.store.finished(model.name, own)) is not None:
+        path = goal.path(likelihood.schedule)
+        # A finished result stands whatever number of chains its machine chose.
+        own = identity(likelihood, seed=self.seed, share_work=self.share_work, **path | {"chains": goal.chains})
+        if (finished := self.store.finished(likelihood, own, error, goal)) is not None:
             return finished.with_model(model)
         start = _learnt(reference, model) if self.share_work else None
-        origin = reference.log_evidence if reference and start else None
         with (
-            open_checkpoint(self.store.folder_of(model.name), lambda: own | {"reference": origin}) as saved,
+            open_checkpoint(self.store.folder_of(model.name), lambda: own | path | {"error": error}) as saved,
             show_progress(title, self.progress) as display,
         ):
             task = Task(likelihood, self.seed, saved, display)
-            if start and (shared := shared_run(task.within("shared"), start, error, goal.min_ess)):
-                (fit, proposal, points), learnt = shared, {}
+            # Steps saved from another start must not be taken for these.
+            from_start = task.within(f"shared {zlib.crc32(start.posterior.means.tobytes()) if start else ''}")
+            if start and (shared := shared_run(from_start, start, error, goal.min_weighted_ess)):
+                task, (fit, proposal, points), learnt = from_start, shared, {}
             else:
                 fit, proposals = full_run(task, goal, error)
                 proposal, points, learnt = proposals.posterior, None, {"proposals": proposals}
-            result = make_result(task, fit)
+            result = make_result(task, fit, goal)
             other_cuts = under_other_cuts(task, fit.evidence, proposal, points)
             best = maximise(
                 task, fit.positions.reshape(-1, task.size), result.sample_stats["log_likelihood"].values.ravel()
             )
-        extra: dict[str, Any] = {"identity": own, "other_cuts": other_cuts, **learnt}
+        extra: dict[str, Any] = {"identity": own, "error_goal": error, "other_cuts": other_cuts, **learnt}
         extra |= {"max_log_likelihood": best.log_likelihood, "max_likelihood_params": best.params}
         return self.store.save(model.name, result.with_attrs(**extra))
 
 
+def _goal(sampler: Mapping[str, Any]) -> Goal:
+    known = [field.name for field in fields(Goal)]
+    for key in sampler:
+        if key not in known:
+            raise unknown_name("sampler setting", key, known)
+    return Goal(**{key: value for key, value in sampler.items() if value is not None})
+
+
 def _learnt(reference: Result | None, model: Model) -> Proposals | None:
-    if reference is None or not reference.converged:
+    if reference is None or not reference.converged or "proposals" not in reference.attrs:
         return None
     proposals = Proposals(*(Proposal(*map(np.array, stored)) for stored in reference.attrs["proposals"]))
     return carry_over(proposals, reference.model, model)

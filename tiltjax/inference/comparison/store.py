@@ -10,8 +10,12 @@ from typing import Any
 from tiltjax.errors import TiltjaxError
 from tiltjax.files import CHECKPOINT_FILE
 from tiltjax.inference.checkpoint import changed_keys, is_writer
+from tiltjax.inference.goal import Goal
+from tiltjax.inference.likelihood import Likelihood
 from tiltjax.results import Result, load_result
 from tiltjax.results.result import RESULT_FILE
+
+_DRAWS_TO_CHECK = 200
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,21 @@ class Store:
         safe = re.sub(r"[^A-Za-z0-9_+-]", "_", name)[:80]
         return self.folder and self.folder / (safe if safe == name else f"{safe}-{zlib.crc32(name.encode()):08x}")
 
-    def finished(self, name: str, identity: Mapping[str, Any]) -> Result | None:
-        """The saved result of this very run, if there is one."""
-        folder = self.folder_of(name)
+    def finished(self, likelihood: Likelihood, identity: Mapping[str, Any], error: float, goal: Goal) -> Result | None:
+        """The saved result of this run, or of one that was asked to be more precise, if there is one."""
+        folder = self.folder_of(likelihood.model.name)
         if folder is None or not (folder / RESULT_FILE).exists():
             return None
         result = load_result(folder)
         changed = changed_keys(result.attrs.get("identity", {}), identity)
+        if not changed:
+            values = result.sample_stats["log_likelihood"].values.ravel()[result.rows(_DRAWS_TO_CHECK)]
+            changes = {
+                "the model's code": not likelihood.gives(result.draws(_DRAWS_TO_CHECK), values),
+                "max_draws": not result.converged and result.attrs["sampler_settings"]["max_draws"] != goal.max_draws,
+                "the error to reach, which is smaller for the reference": result.attrs["error_goal"] > error,
+            }
+            changed = [what for what, differs in changes.items() if differs]
         if changed and not self.overwrite:
             raise TiltjaxError(
                 f"{folder / RESULT_FILE} is from another run, which differs in: {', '.join(changed)}. Choose another "

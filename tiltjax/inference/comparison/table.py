@@ -72,9 +72,15 @@ class Comparison:
         ]
         if failed := [name for name, result in self.results.items() if not result.converged]:
             lines.append(f"! Not converged, so do not use their numbers: {', '.join(failed)}.")
+        if vague := [name for name, result in self.results.items() if _is_vague(result)]:
+            lines.append(f"! No ln Z, or a less precise one than was asked for: {', '.join(vague)}.")
         return "\n".join(lines)
 
     __repr__ = __str__
+
+
+def _is_vague(result: Result) -> bool:
+    return not result.log_evidence_error <= 1.1 * result.attrs.get("error_goal", math.inf)
 
 
 def _column(cut: str) -> str:
@@ -105,9 +111,13 @@ def _row(name: str, result: Result, base: Mapping[str, Any], is_reference: bool,
 
 
 def _require_comparable(name: str, attrs: Mapping[str, Any], reference: str, base: Mapping[str, Any]) -> None:
+    keys = ["selection_spins"]
+    if "zero_spin" in attrs and "zero_spin" in base:
+        keys += ["zero_spin_width", "zero_spin_width_injections"]
+
     def terms(attrs: Mapping[str, Any]) -> dict[str, Any]:
-        spins = attrs.get("likelihood_settings", {}).get("selection_spins")
-        return {"data": attrs.get("fingerprint"), "cuts": attrs.get("cut_rule"), "selection_spins": spins}
+        settings = {key: attrs.get("likelihood_settings", {}).get(key) for key in keys}
+        return {"data": attrs.get("fingerprint"), "cuts": attrs.get("cut_rule"), **settings}
 
     for what, value in terms(attrs).items():
         if value != terms(base)[what]:

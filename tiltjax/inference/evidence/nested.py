@@ -16,7 +16,6 @@ from tiltjax.inference.parallel import in_parallel
 from tiltjax.inference.proposal import Proposal, effective_size
 from tiltjax.inference.task import POSTERIOR, Task
 
-GOAL_ERROR = 0.07
 _RUNS = 4
 _LEAST_LIVE_POINTS = 256
 _MOST_LIVE_POINTS = 8192
@@ -35,18 +34,18 @@ class _Outcome(NamedTuple):
     reliable: bool
 
 
-def run_nested(task: Task, explored: Adapted, min_ess: int) -> tuple[np.ndarray, np.ndarray, Integral]:
-    """Weighted posterior draws, at least `min_ess` effective ones, and the evidence.
+def run_nested(task: Task, explored: Adapted, min_ess: int, error: float) -> tuple[np.ndarray, np.ndarray, Integral]:
+    """Weighted posterior draws, at least `min_ess` effective ones, and the evidence to about `error`.
 
     The evidence is reliable if its error is small enough, and independent runs agree within theirs.
     """
     task = task.within("nested")
-    found = task.step("outcome", _Outcome, lambda: _run(task, explored, min_ess))
+    found = task.step("outcome", _Outcome, lambda: _run(task, explored, min_ess, error))
     integral = Integral(float(found.log_evidence), float(found.error), "nested sampling", bool(found.reliable))
     return found.positions, found.log_weights, integral
 
 
-def _run(task: Task, explored: Adapted, min_ess: int) -> _Outcome:
+def _run(task: Task, explored: Adapted, min_ess: int, error: float) -> _Outcome:
     schedule = task.likelihood.schedule
     # Devices that talk to each other must all get their calls in one order.
     streams = None if schedule.on_cpu and len(schedule.placement.devices) == 1 else 1
@@ -61,7 +60,7 @@ def _run(task: Task, explored: Adapted, min_ess: int) -> _Outcome:
         while True:
             if live_points := sum(map(runner.live_points, runs)):
                 summary, is_full = runner.summarise(runs), any(map(runner.is_full, runs))
-                done = _report(task, summary, live_points, min_ess)
+                done = _report(task, summary, live_points, min_ess, error)
                 if done >= 1 or is_full or live_points >= max(_MOST_LIVE_POINTS, min_ess):
                     break
             runs = in_parallel(runner.advance, runs[:alone]) + in_parallel(runner.advance, runs[alone:], streams)
@@ -85,10 +84,10 @@ def _runner(task: Task, explored: Adapted) -> Runner:
     return Runner(space, max(width, effort * _CPU_WIDTH), width)
 
 
-def _report(task: Task, summary: Summary, live_points: int, min_ess: int) -> float:
+def _report(task: Task, summary: Summary, live_points: int, min_ess: int, error: float) -> float:
     """Show how far the runs have come, and return that share."""
     ess = effective_size(summary.log_weights)
-    done = min(live_points / _LEAST_LIVE_POINTS, ess / min_ess, (GOAL_ERROR / summary.error) ** 2)
+    done = min(live_points / _LEAST_LIVE_POINTS, ess / min_ess, (error / summary.error) ** 2)
     detail = f"ln Z {summary.log_evidence:.2f} +- {summary.error:.2f}, {summary.values:,} values"
     task.progress.update("nested sampling", done, detail)
     return done
