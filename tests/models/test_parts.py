@@ -68,3 +68,18 @@ def test_the_models_command_lists_formulas_priors_and_papers():
     assert "madau_dickinson(z_max=2.3)" in CliRunner().invoke(app, ["models", "--parts"]).output
     misspelt = CliRunner().invoke(app, ["models", "tuky"])
     assert misspelt.exit_code == 1 and "Did you mean 'tukey'" in misspelt.output
+
+
+@pytest.mark.parametrize("name", ["spline-tilt", "gwtc4-default", "chi-eff-chi-p"])
+def test_a_model_traces_with_x64_on_and_off_in_turn(name):
+    model, kept = models.preset(name), []
+
+    def density(position):
+        params = model.prior.from_normal(position)
+        return model.density(dict.fromkeys(model.over, 0.4) | {"mass_1": 30.0}, params), model.prior.to_normal(params)
+
+    for x64 in (True, False, True):
+        with jax.enable_x64(x64):
+            kept.append(jax.jit(lambda position: density(position)).trace(np.zeros(len(model.parameters))))
+            text = kept[-1].lower().as_text()
+        assert ("f32" if x64 else "f64") not in text

@@ -12,6 +12,7 @@ from jax import Array
 from jax.scipy.special import xlogy
 
 from tiltjax.errors import TiltjaxError
+from tiltjax.models.constants import fresh
 from tiltjax.models.priors import Prior, Uniform, extent
 
 Values = Mapping[str, Array]
@@ -212,8 +213,8 @@ class _LinearDensity:
 
     def _cell(self, index: Array) -> tuple[Array, Array, Array, Array]:
         index = jnp.clip(index, 0, self.heights.size - 2)
-        heights = jnp.asarray(self.heights)
-        return index, jnp.asarray(self.areas)[index], heights[index], heights[index + 1] - heights[index]
+        heights = jnp.asarray(fresh(self.heights))
+        return index, jnp.asarray(fresh(self.areas))[index], heights[index], heights[index + 1] - heights[index]
 
     def icdf(self, unit: Array) -> Array:
         # A search by row and then by column needs no loop, which would slow every step of NUTS.

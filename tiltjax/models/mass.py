@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from tiltjax.edges import edge
 from tiltjax.models.build import POSITIVE, built_in
+from tiltjax.models.constants import fresh
 from tiltjax.models.constraints import Between, Simplex
 from tiltjax.models.definition import Model
 from tiltjax.models.shapes import Number, decay_integral, polynomial, power_law, quadrature, truncated_normal
@@ -114,7 +115,7 @@ def _taper_fit_tables() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 def _ratio_norm(mass_1: Array, beta: Array, mmin: Array, delta_m: Array) -> Array:
     """The integral of q^beta S(q m1) / S(m1) over q: a polynomial fit in the taper, and closed above it."""
-    outer, inner, weights, to_coefficients = _taper_fit_tables()
+    outer, inner, weights, to_coefficients = map(fresh, _taper_fit_tables())
     width = jnp.maximum(delta_m, 1e-6)
     at_nodes = width * jnp.sum(
         weights * jnp.exp(beta * jnp.log((mmin + width * inner) / (mmin + width * outer))), axis=1

@@ -13,6 +13,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from tiltjax.cosmology import PLANCK15
 from tiltjax.errors import TiltjaxError
 from tiltjax.models.build import POSITIVE, Density, model, vouched
+from tiltjax.models.constants import fresh
 from tiltjax.models.definition import Model
 from tiltjax.models.shapes import polynomial, quadrature
 
@@ -40,7 +41,7 @@ def rate_history(
     weights = weights * PLANCK15.dvc_dz(nodes)
 
     def total(**parameters: Array) -> Array:
-        return jnp.sum(weights * history(redshift=jnp.asarray(nodes), **parameters))
+        return jnp.sum(fresh(weights) * history(redshift=jnp.asarray(fresh(nodes)), **parameters))
 
     def density(redshift: Array, **parameters: Array) -> Array:
         redshift = jnp.minimum(redshift, z_max)

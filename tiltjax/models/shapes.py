@@ -11,6 +11,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.polynomial import Chebyshev, Polynomial
 
+from tiltjax.models.constants import fresh
+
 Number = Any  # a float or an array
 
 
@@ -30,7 +32,7 @@ def _legendre(order: int) -> tuple[np.ndarray, np.ndarray]:
 
 def quadrature(low: Number, high: Number, order: int) -> tuple[Number, Number]:
     """Gauss-Legendre nodes and weights on [low, high]."""
-    nodes, weights = _legendre(order)
+    nodes, weights = map(fresh, _legendre(order))
     return low + (high - low) * nodes, (high - low) * weights
 
 

@@ -10,6 +10,7 @@ from jax import Array
 from tiltjax.columns import DOMAINS
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.models.build import POSITIVE, built_in
+from tiltjax.models.constants import fresh
 from tiltjax.models.definition import Model
 from tiltjax.models.priors import Normal
 from tiltjax.models.shapes import quadrature
@@ -52,7 +53,7 @@ def spline(column: str, knots: int = 8, support: tuple[float, float] | None = No
             return jnp.exp(sum(walk[index] * _cubic_b_spline(position - index) for index in range(knots - 1)))
 
         position = ((jnp.log(a_1) if in_log else a_1) - start) / spacing
-        return height(position) / (spacing * jnp.sum(weights * height(nodes)) * (a_1 if in_log else 1.0))
+        return height(position) / (spacing * jnp.sum(fresh(weights) * height(fresh(nodes))) * (a_1 if in_log else 1.0))
 
     made = built_in(
         density,
