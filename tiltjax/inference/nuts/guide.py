@@ -10,7 +10,7 @@ from jax import Array
 from tiltjax.inference.cuts import Cut
 from tiltjax.inference.estimator import Estimator
 
-# A soft wall rises by 1 for each such step in the log of the quantity that the cut limits.
+# A soft wall rises by 1 for each such step in the log of the quantity that the cut limits, at first.
 _WALL_WIDTH = {"variance": 0.1, "n_eff": 0.3}
 # exp(-800) is exactly zero in float64, yet a trajectory can pass through it and come back.
 FORBIDDEN = 800.0
@@ -30,6 +30,11 @@ class Guided(eqx.Module):
         """Unless `exact`, the value is that of the likeness too, whose energy errors can tune a step size."""
         true, smooth = self.estimator.exact_and_smooth(params)
         width = _WALL_WIDTH["n_eff" if self.cut.max_variance is None else "variance"]
-        likeness = smooth.log_likelihood - jax.nn.softplus(-self.cut.margins(smooth) / width).sum()
+        likeness = smooth.log_likelihood - _wall(-self.cut.margins(smooth) / width).sum()
         target = jnp.where(self.cut.passes(true), true.log_likelihood, likeness - FORBIDDEN)
         return likeness + jax.lax.stop_gradient(jnp.where(exact & jnp.isfinite(likeness), target - likeness, 0.0))
+
+
+def _wall(depth: Array) -> Array:
+    """It steepens, since the flukes of ln L beyond a cut can outgrow any slope, and would draw warm-up out there."""
+    return jax.nn.softplus(depth) + jax.nn.relu(depth - 2) ** 2
