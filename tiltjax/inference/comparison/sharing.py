@@ -22,6 +22,8 @@ _OTHER_CUT_ERROR = 0.1
 _OTHER_CUT_BATCHES = 6
 _MOST_BEYOND = 0.15
 _WIDENING = 1.25
+# With fewer effective draws, the fit has not spread over a looser cut's posterior, and understates the error.
+_ESS_BEYOND = 300
 
 
 def carry_over(proposals: Proposals, source: Model, model: Model) -> Proposals:
@@ -80,6 +82,6 @@ def _under(task: Task, target: Target, proposal: Proposal, known: Points) -> Int
             start = adapt(task, f"{key}/start", target, proposal, known)
         else:
             start = adapt(task, f"{key}/start", target, refit(task, f"{key}/fit", target, [known]).widened(_WIDENING))
-        batches = start.batches[-3:]
-        return integrate(task, key, target, start.proposal, _OTHER_CUT_ERROR, batches, 0, _OTHER_CUT_BATCHES).integral
+        goal = (_OTHER_CUT_ERROR, start.batches[-3:], 0 if covered else _ESS_BEYOND, _OTHER_CUT_BATCHES)
+        return integrate(task, key, target, start.proposal, *goal).integral
     return UNKNOWN
