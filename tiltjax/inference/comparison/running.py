@@ -121,6 +121,8 @@ class _Runner:
             open_checkpoint(self.store.folder_of(model.name), lambda: own | path | {"error": error}) as saved,
             show_progress(title, self.progress) as display,
         ):
+            if saved:
+                display.update("resuming from the checkpoint")
             task = Task(likelihood, self.seed, saved, display)
             # Steps saved from another start must not be taken for these.
             from_start = task.within(f"shared {zlib.crc32(start.posterior.means.tobytes()) if start else ''}")
