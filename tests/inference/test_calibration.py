@@ -76,7 +76,7 @@ def test_bad_arguments():
 def test_a_real_bias_is_found():
     """Aligned spins are easier to detect, so leaving spins out of the selection biases the tilts."""
     model = with_tilt(tj.model(lambda cos_tilt_1, lean: (1 + lean * cos_tilt_1) / 2, {"lean": (-1, 1)}))
-    settings = {"simulation": {"events": 60, "samples": 200, "found_injections": 30_000, "noise": 0.3}}
+    settings = {"simulation": {"events": 60, "samples": 200, "found_injections": 120_000, "noise": 0.3}}
     settings |= {"sampler": {"chains": 2}, "progress": False}
     assert tj.calibrate(model, 20, **settings).passed
     biased = tj.calibrate(model, 20, likelihood={"selection_spins": False}, **settings)
