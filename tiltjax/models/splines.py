@@ -16,7 +16,7 @@ from tiltjax.models.priors import Normal
 from tiltjax.models.shapes import quadrature
 
 
-def _cubic_b_spline(offset: Array) -> Array:
+def _cubic_b_spline(offset: Array | np.ndarray) -> Array:
     distance = jnp.abs(offset)
     return (jnp.maximum(2 - distance, 0.0) ** 3 - 4 * jnp.maximum(1 - distance, 0.0) ** 3) / 6
 
@@ -48,7 +48,7 @@ def spline(column: str, knots: int = 8, support: tuple[float, float] | None = No
             / math.sqrt(knots - 1)
         )
 
-        def height(position: Array) -> Array:
+        def height(position: Array | np.ndarray) -> Array:
             # The first coefficient is zero: a constant would cancel in the norm.
             return jnp.exp(sum(walk[index] * _cubic_b_spline(position - index) for index in range(knots - 1)))
 
