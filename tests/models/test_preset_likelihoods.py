@@ -80,7 +80,8 @@ def test_float32_is_right_over_the_whole_prior(name):
 
     exact = reference.Likelihood(mock().events, mock().injections)
     # Unlike the reference, the taper is zero where it would be below 1e-17.
-    for index in np.flatnonzero(usable & (highest > FLOAT32_FLOOR / 2))[:: usable.sum() // 12]:
+    usable &= highest > FLOAT32_FLOOR / 2
+    for index in np.flatnonzero(usable)[:: usable.sum() // 12]:
         point = {key: float(values[index]) for key, values in points.items()}
         assert single.log_likelihood[index] == pytest.approx(exact(name, point), abs=0.005), point
 
