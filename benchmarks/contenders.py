@@ -61,8 +61,9 @@ class Contender:
 
 
 def tiltjax_on(data: Data, **settings: Any) -> Contender:
+    """With the plain sum over injections, which is what GWPopulation computes."""
     start = time.perf_counter()
-    likelihood = tj.Likelihood(tj.preset(MODEL), data.events, data.injections, **settings)
+    likelihood = tj.Likelihood(tj.preset(MODEL), data.events, data.injections, **settings | {"selection": "raw"})
     counts = size(data.events, data.injections)
     return Contender(counts, lambda kind, batch: likelihood_call(likelihood, kind, batch), start)
 

@@ -39,7 +39,7 @@ def main() -> None:
                 times.append(rival("seconds_per_point", "value", 1, streams, arguments.duration))
 
     time_rival()
-    run = cold_run(config)
+    run = cold_run(config, selection="raw")
     time_rival()
     if run["problem"] != counted["problem"] or run["problem"]["model"] != contenders.MODEL:
         parser.error(f"both must be of {contenders.MODEL} on the same data: {counted['problem']}, {run['problem']}")

@@ -124,7 +124,7 @@ def named(point):
 
 
 def kernel_sums(kernel, point):
-    return jnp.stack(kernel.sums(named(point), square_gradient=True))
+    return jnp.stack(kernel.sums(kernel.program.constants(named(point)), square_gradient=True))
 
 
 def numpy_weights(function, point):
@@ -141,7 +141,11 @@ def differences(function, point, step=1e-7):
 
 def assert_matches_numpy(function, kernel):
     def everything(kernel, point):
-        return kernel.values(named(point)), kernel_sums(kernel, point), jax.jacrev(kernel_sums, 1)(kernel, point)
+        return (
+            kernel.values(kernel.program.constants(named(point))),
+            kernel_sums(kernel, point),
+            jax.jacrev(kernel_sums, 1)(kernel, point),
+        )
 
     with jax.enable_x64():
         values, sums, slopes = jax.device_get(jax.jit(everything)(kernel, POINT))
@@ -201,7 +205,9 @@ def test_the_ramp_of_an_edge_has_its_gradient_beside_a_table():
 
     kernel = build(with_edge)
     with jax.enable_x64():
-        found = jax.jit(jax.jacrev(lambda point: jnp.stack(kernel.exact_and_smooth_sums(named(point))[1])))(POINT)
+        found = jax.jit(
+            jax.jacrev(lambda point: jnp.stack(kernel.exact_and_smooth_sums(kernel.program.constants(named(point)))[1]))
+        )(POINT)
     np.testing.assert_allclose(found, differences(lambda point: numpy_sums(with_edge, point), POINT), rtol=1e-5)
 
 

@@ -37,7 +37,7 @@ def build(sizes, schedule, precision="float32", memory_gb=None):
 
 def sums_and_slopes(kernel):
     def at(slope):
-        return jnp.stack(kernel.sums(PARAMS | {"slope": slope}, square_gradient=True))
+        return jnp.stack(kernel.sums(kernel.program.constants(PARAMS | {"slope": slope}), square_gradient=True))
 
     return at(PARAMS["slope"]), jax.jacrev(at)(PARAMS["slope"])
 
@@ -68,7 +68,9 @@ def test_the_ramp_gives_an_edge_a_gradient_and_leaves_the_exact_sums_alone():
     (group,), kernel = build((20_000,), "cpu")
 
     def totals(top):
-        return jnp.stack([sums.w[0] for sums in kernel.exact_and_smooth_sums(PARAMS | {"top": top})])
+        return jnp.stack(
+            [sums.w[0] for sums in kernel.exact_and_smooth_sums(kernel.program.constants(PARAMS | {"top": top}))]
+        )
 
     with jax.enable_x64():
         (exact, _), (exact_slope, ramp_slope) = np.array(jax.jit(lambda top: jax.jvp(totals, (top,), (1.0,)))(4.0))

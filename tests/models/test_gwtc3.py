@@ -24,7 +24,7 @@ EVENTS, INJECTIONS = FOLDER / "gwtc3_events.h5", FOLDER / "o1o2o3_injections.h5"
 
 @cache
 def default_likelihood():
-    return tj.Likelihood(tj.preset("lvk-default"), EVENTS, INJECTIONS)
+    return tj.Likelihood(tj.preset("lvk-default"), EVENTS, INJECTIONS, selection="raw")
 
 
 @cache

@@ -59,6 +59,7 @@ def test_likelihood_and_variance_include_every_component(route):
     injections = mock().injections if route == "exact" else replace(mock().injections, zero_spin={})
     with_spins = route != "no spins in the selection"
     settings = {"zero_spin_width": 0.15, "zero_spin_width_injections": 0.25, "selection_spins": with_spins}
+    settings["zero_spin_aligned_width"] = np.inf
     found = tj.Likelihood(population(), events, injections, **settings).estimate(SHARES)
 
     owners = [terms_by_run(event, lambda run: len(run.columns["prior"]), 0.15) for event in events.values()]

@@ -89,7 +89,8 @@ def leave_one_out(
         distributions[event] = without, weights
         if event in named or (refit is True and not rows[event]["reliable"]):
             others = {name: samples for name, samples in likelihood.events.items() if name != event}
-            fewer = likelihood.with_settings(events=Events(others, likelihood.events.far_threshold))
+            catalog = Events(others, likelihood.events.far_threshold)
+            fewer = likelihood.with_settings(events=catalog, selection=likelihood.selection)
             refits[event] = again = matching.refit(result, fewer, keep)
             distributions[event] = by_element(again.draws()), np.full(again.size, 1 / again.size)
             change = again.log_evidence - result.log_evidence

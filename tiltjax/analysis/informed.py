@@ -2,20 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from tiltjax.analysis.matching import matched
 from tiltjax.analysis.quantities import columns_of, quantities_of, require_quantities, value_of
 from tiltjax.columns import SPIN_COLUMNS, in_order
-from tiltjax.data import Event, Injections
 from tiltjax.errors import TiltjaxError
+from tiltjax.likelihood.estimator import sample_weight
 from tiltjax.likelihood.hierarchical import Likelihood
-from tiltjax.likelihood.mc_covariance import weights_at
-from tiltjax.models.factors import SPINNING
+from tiltjax.likelihood.mc_covariance import row_shares_at
+from tiltjax.likelihood.sample_sets import SampleSet
+from tiltjax.models import Model
+from tiltjax.models.factors import LACKING, SPINNING, absent
 from tiltjax.results import Result
+
+Columns = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,17 +52,25 @@ class Catalogs:
         return [
             name
             for name in quantities_of(self.observed)
-            if (self.predicts_spins or not set(columns_of(name)) & set(SPIN_COLUMNS))
-            and not (name in self.observed and np.isnan(self.observed[name] + self.predicted[name]).any())
+            if (
+                self.predicts_spins
+                if set(columns_of(name)) & set(SPIN_COLUMNS)
+                else not (name in self.observed and np.isnan(self.observed[name] + self.predicted[name]).any())
+            )
         ]
 
     def sorted(self, quantity: str) -> tuple[np.ndarray, np.ndarray]:
-        """The observed and the predicted values, each catalog in ascending order: shape (catalogs, event)."""
+        """The observed and the predicted values, each catalog in ascending order: shape (catalogs, event).
+
+        In both, a black hole without spin counts with a random direction.
+        """
         require_quantities([quantity], self.observed, "The model")
         if quantity not in self.checkable():
-            raise TiltjaxError(f"{quantity} cannot be checked: some holes do not spin, or the selection ignores it.")
+            raise TiltjaxError(f"{quantity} cannot be checked, because the selection ignores it.")
         observed, predicted = (_value(quantity, columns) for columns in (self.observed, self.predicted))
-        return np.sort(observed.reshape(-1, len(self.events))), np.sort(predicted.reshape(-1, len(self.events)))
+        pair = np.stack([observed, predicted]).reshape(2, -1, len(self.events))
+        pair = np.sort(np.where(np.isnan(pair), np.random.default_rng(0).uniform(-1, 1, pair.shape), pair))
+        return pair[0], pair[1]
 
     def check(self) -> pd.DataFrame:
         """How often a predicted catalog's statistic exceeds the observed one. Near 0 or 1, the model fits badly."""
@@ -73,18 +88,28 @@ def reweighted_catalogs(
 ) -> Catalogs:
     """Resample every event, and the found injections, `per_draw` times under each of `draws` posterior draws."""
     likelihood = matched(result, likelihood)
-    random, events = np.random.default_rng(seed), likelihood.events
-    event_picks, injection_picks = [], []
-    for weights in weights_at(likelihood, result.draws(draws)):
-        event_picks.append([_pick(weights.events[name], per_draw, random) for name in events])
-        injection_picks.append(_pick(weights.injections, (per_draw, len(events)), random))
-    over = in_order(likelihood.model.over)
-    by_event = [
-        _rows(event, over, weights.events[name], picks)
-        for (name, event), picks in zip(events.items(), np.swapaxes(event_picks, 0, 1), strict=True)
+    random, events, sets = np.random.default_rng(seed), likelihood.events, likelihood.sample_sets()
+    by_owner = [[index for index, run in enumerate(sets) if run.owner == owner] for owner in range(len(events) + 1)]
+    if (quadrature := sets[-1].quadrature) and quadrature.is_average:
+        by_owner[-1] = by_owner[-1][-1:]
+    counts = [per_draw] * len(events) + [per_draw * len(events)]
+    picks = [
+        [
+            _pick([shares.sets[index] for index in own], count, random)
+            for own, count in zip(by_owner, counts, strict=True)
+        ]
+        for shares in row_shares_at(likelihood, result.draws(draws))
     ]
-    observed = {name: np.stack([columns[name] for columns in by_event], axis=-1) for name in over}
-    predicted = _rows(likelihood.injections, over, weights.injections, np.array(injection_picks))
+    picked = [
+        _picked_rows([sets[index] for index in own], np.array(rows))
+        for own, rows in zip(by_owner, zip(*picks, strict=True), strict=True)
+    ]
+    of_events = {name: np.stack([rows[name] for rows in picked[:-1]], axis=-1) for name in picked[0]}
+    of_injections = {name: values.reshape(-1, per_draw, len(events)) for name, values in picked[-1].items()}
+    params = likelihood.free(result.draws(draws), np.asarray)
+    observed, predicted = (_binaries(likelihood.model, rows, params, random) for rows in (of_events, of_injections))
+    for name in predicted.keys() - likelihood.injections.columns:
+        predicted[name] = np.full_like(predicted[name], np.nan)
     predicts_spins = likelihood.settings["selection_spins"] and "a_1" in likelihood.injections.columns
     return Catalogs(tuple(events), result.rows(draws), observed, predicted, predicts_spins)
 
@@ -96,23 +121,35 @@ def informed_samples(
     return reweighted_catalogs(result, likelihood, draws, 4, seed).event_samples()
 
 
-def _pick(runs: Mapping[str, np.ndarray], shape: int | tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    cdf = np.cumsum(np.concatenate(list(runs.values())))
-    return np.searchsorted(cdf, random.random(shape) * cdf[-1], side="right")
+def _pick(shares: Sequence[np.ndarray], count: int, random: np.random.Generator) -> np.ndarray:
+    cdf = np.cumsum(np.concatenate(shares))
+    return np.searchsorted(cdf, random.random(count) * cdf[-1], side="right")
 
 
-def _rows(
-    source: Event | Injections, names: Sequence[str], runs: Mapping[str, np.ndarray], picks: np.ndarray
-) -> dict[str, np.ndarray]:
-    tables = [(source if sector == SPINNING else source.zero_spin[sector]).columns for sector in runs]
+def _picked_rows(sets: Sequence[SampleSet], picks: np.ndarray) -> Columns:
+    return {name: np.concatenate([run.rows[name] for run in sets], dtype=float)[picks] for name in sets[0].rows}
 
-    def joined(name: str) -> np.ndarray:
-        absent = 0.0 if name in ("a_1", "a_2") and name in source.columns else np.nan
-        return np.concatenate(
-            [table[name] if name in table else np.full(len(table["prior"]), absent) for table in tables]
-        )
 
-    return {name: joined(name)[picks] for name in names}
+def _binaries(model: Model, rows: Columns, params: Mapping[str, Any], random: np.random.Generator) -> Columns:
+    """The model's columns of rows over (draw, catalog, event). A row that stands for several sectors gets one."""
+    columns = {name: np.where(rows.get(absent(name), 0), np.nan, rows[name]) for name in in_order(model.over)}
+    if model.sectors != (SPINNING,):
+        with jax.enable_x64():
+            cdf = np.cumsum(_weights_by_sector(model, rows, params), axis=-1)
+        chosen = np.sum(cdf < random.random(cdf.shape[:-1])[..., None] * cdf[..., -1:], axis=-1)
+        for index, sector in enumerate(model.sectors):
+            for name in LACKING[sector]:
+                columns[name][chosen == index] = 0.0 if name in ("a_1", "a_2") else np.nan
+    return columns
+
+
+@partial(jax.jit, static_argnums=0)
+def _weights_by_sector(model: Model, rows: Columns, params: Mapping[str, Any]) -> jax.Array:
+    def at_row(row: Columns, params: Mapping[str, Any]) -> jax.Array:
+        alone = [{name: row[name] for name in row if name == kept or name not in LACKING} for kept in model.sectors]
+        return jnp.stack([sample_weight(model, each, params) for each in alone])
+
+    return jax.vmap(jax.vmap(jax.vmap(at_row, (0, None)), (0, None)))(rows, params)
 
 
 def _value(quantity: str, columns: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -17,6 +17,7 @@ from tiltjax.inference.fit import identity
 from tiltjax.inference.settings import repeated_on
 from tiltjax.likelihood.estimate import Estimate, same_log_likelihoods
 from tiltjax.likelihood.hierarchical import Likelihood
+from tiltjax.likelihood.stand_in import WIDTH_SETTINGS
 from tiltjax.results import Result, load_result
 
 DRAWS = 2000
@@ -57,17 +58,19 @@ def _as_sampled(result: Result, events: Events, injections: Injections) -> tuple
 
 
 def matched(result: Result, likelihood: Likelihood) -> Likelihood:
-    """The likelihood, which must be the one that was sampled, with its data in the form that the run used."""
+    """The likelihood, which must be the one that was sampled, with its data and estimators as the run had them."""
     events, injections = _as_sampled(result, likelihood.events, likelihood.injections)
     result.with_model(likelihood.model)
-    recorded = result.attrs.get("likelihood_settings", {})
-    for name, value in likelihood.settings.items():
-        if name != "precision" and recorded.get(name, value) != value:
-            raise TiltjaxError(
-                f"The result was made with {name} = {recorded[name]!r}, but this likelihood has {value!r}."
-            )
-    is_same = events is likelihood.events and injections is likelihood.injections
-    return likelihood if is_same else likelihood.with_settings(events=events, injections=injections)
+    recorded, own = result.attrs.get("likelihood_settings", {}), likelihood.settings
+    changed = {
+        name: recorded[name] for name in own if name != "precision" and recorded.get(name, own[name]) != own[name]
+    }
+    for name in (name for name in changed if name not in ("selection", *WIDTH_SETTINGS)):
+        raise TiltjaxError(
+            f"The result was made with {name} = {recorded[name]!r}, but this likelihood has {own[name]!r}."
+        )
+    is_same = events is likelihood.events and injections is likelihood.injections and not changed
+    return likelihood if is_same else likelihood.with_settings(events=events, injections=injections, **changed)
 
 
 def estimates_of(result: Result, likelihood: Likelihood, count: int = DRAWS) -> tuple[dict[str, np.ndarray], Estimate]:

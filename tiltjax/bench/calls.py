@@ -16,7 +16,6 @@ from tiltjax.kernel.parallel import cores
 from tiltjax.kernel.schedule import Schedule
 from tiltjax.likelihood.estimator import Estimator
 from tiltjax.likelihood.hierarchical import Likelihood
-from tiltjax.likelihood.sample_sets import make_sample_sets
 from tiltjax.likelihood.surrogate import Surrogate
 from tiltjax.models import Model
 from tiltjax.simulate import typical_params
@@ -90,10 +89,7 @@ def likelihood_call(likelihood: Likelihood, kind: str, batch: int = 1) -> Call:
 
 def factor_call(likelihood: Likelihood, part: Model, batch: int = 1) -> Call:
     """The gradient of ln L on the same data, if `part` were all of the model."""
-    settings = likelihood.settings
-    widths = (settings["zero_spin_width"], settings["zero_spin_width_injections"])
-    sets = make_sample_sets(part, likelihood.events, likelihood.injections, widths, settings["selection_spins"])
-    estimator = Estimator.build(part, sets, likelihood.precision, False, likelihood.schedule)
+    estimator = Estimator.build(part, likelihood.sample_sets(part), likelihood.precision, False, likelihood.schedule)
 
     def log_likelihood(estimator: Estimator, params: Mapping[str, Array]) -> Array:
         return estimator.estimate(params).log_likelihood

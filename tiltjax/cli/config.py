@@ -51,10 +51,12 @@ class SimulateConfig(_Keywords):
 class LikelihoodConfig(_Keywords):
     """The keywords of `tj.Likelihood`."""
 
+    selection: Literal["smoothed", "raw"] | None = None
     cuts: str | None = None
     max_variance: PositiveFloat | None = None
     precision: Literal["float32", "float64"] | None = None
     zero_spin_width: PositiveFloat | None = None
+    zero_spin_aligned_width: PositiveFloat | None = None
     zero_spin_width_injections: PositiveFloat | None = None
     selection_spins: bool | None = None
     device: Literal["cpu", "gpu"] | None = None

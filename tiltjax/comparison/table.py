@@ -8,6 +8,7 @@ import pandas as pd
 
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.likelihood.cuts import CUTS
+from tiltjax.likelihood.stand_in import WIDTH_SETTINGS
 from tiltjax.parameters import by_element
 from tiltjax.results import Result
 
@@ -112,12 +113,12 @@ def _row(name: str, result: Result, base: Mapping[str, Any], is_reference: bool,
 
 
 def _require_comparable(name: str, attrs: Mapping[str, Any], reference: str, base: Mapping[str, Any]) -> None:
-    keys = ["selection_spins"]
+    keys = ["selection", "selection_spins"]
     if "zero_spin" in attrs and "zero_spin" in base:
-        keys += ["zero_spin_width", "zero_spin_width_injections"]
+        keys += WIDTH_SETTINGS
 
     def terms(attrs: Mapping[str, Any]) -> dict[str, Any]:
-        settings = {key: attrs.get("likelihood_settings", {}).get(key) for key in keys}
+        settings = {f"settings of {key}": attrs.get("likelihood_settings", {}).get(key) for key in keys}
         settings["counts of distinct samples"] = attrs.get("independent_samples")
         return {"data": attrs.get("fingerprint"), "cuts": attrs.get("cut_rule"), **settings}
 

@@ -12,11 +12,12 @@ from tiltjax.inference.evidence.integral import UNKNOWN, Integral
 from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.run.context import Context, Points
 from tiltjax.inference.settings import Settings
-from tiltjax.likelihood.columns import left_out, left_out_messages
 from tiltjax.likelihood.estimate import Estimate
 from tiltjax.likelihood.hierarchical import Likelihood
+from tiltjax.likelihood.stand_in import WIDTH_SETTINGS
 from tiltjax.likelihood.verification import POINTS
 from tiltjax.likelihood.zero_spin import width_record
+from tiltjax.models.factors import SPINNING
 from tiltjax.results import Result
 from tiltjax.results.model_record import record_of
 from tiltjax.weights import kish_size
@@ -70,14 +71,13 @@ def make_result(context: Context, fit: Fit, settings: Settings) -> Result:
     stats |= {"cut_margin": margins.min(-1), "nearest_limit": margins.argmin(-1)}
     zero_spin, zero_spin_messages = width_record(likelihood, params, estimate)
     imprecise = _precision_messages(likelihood, fit.positions, estimate)
-    uniform = left_out(likelihood.model, likelihood.events, likelihood.injections)
     attrs = {
         "method": fit.method,
         "markov_chains": fit.markov_chains,
         "seed": context.seed,
         "sampler_settings": asdict(settings),
         "converged": fit.converged and not imprecise,
-        "messages": [*fit.messages, *imprecise, *zero_spin_messages, *left_out_messages(uniform)],
+        "messages": [*fit.messages, *imprecise, *zero_spin_messages, *likelihood.messages],
         "cuts": cut.name,
         "cut_rule": cut.rule,
         "limits": list(cut.limits),
@@ -109,13 +109,14 @@ def _precision_messages(likelihood: Likelihood, positions: np.ndarray, estimate:
 def identity(likelihood: Likelihood, **sampler: Any) -> dict[str, Any]:
     """All that must be the same for two runs to be one."""
     record = record_of(likelihood.model)
+    unused = WIDTH_SETTINGS if likelihood.model.sectors == (SPINNING,) else ()
     return {
         "data": fingerprint(likelihood.events, likelihood.injections),
         **_repeats(likelihood),
         "model": record["factors"],
         "priors": [record["priors"], record["fixed"], list(likelihood.model.parameters)],
         "model values": _model_values(likelihood),
-        **likelihood.settings,
+        **{name: value for name, value in likelihood.settings.items() if name not in unused},
         **sampler,
     }
 

@@ -17,6 +17,7 @@ from tiltjax.kernel.regroup import regroup
 from tiltjax.parameters import Shapes
 
 SampleFunction = Callable[[Mapping[str, Array], Mapping[str, Array]], Array]
+Constants = tuple[list[Array], list[Array]]
 
 
 class Program:
@@ -62,7 +63,7 @@ class Program:
     def columns_of_rows(self) -> Callable[[Mapping[str, np.ndarray]], list[Array]]:
         return jax.jit(jax.vmap(self.columns))
 
-    def constants(self, params: Mapping[str, Array]) -> tuple[list[Array], list[Array]]:
+    def constants(self, params: Mapping[str, Array]) -> Constants:
         """Stage 2: the constants with derivatives (scalars, arrays, then each look-up's table), and those without."""
         values = _evaluate_wide([*self._varying, *self._steady], params)
         return values[: len(self._varying)], values[len(self._varying) :]

@@ -1,7 +1,7 @@
 """The sums of w and w^2 over each group, and their gradients, in one pass over the data."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,9 +12,11 @@ import numpy as np
 from jax import Array
 
 from tiltjax.kernel.arithmetic import IN_BOUNDS, joint_sums, sums_by_index
-from tiltjax.kernel.program import Program, cast
+from tiltjax.kernel.program import Constants, Program, cast
 from tiltjax.kernel.schedule import Schedule
 from tiltjax.kernel.tiles import Group, Layout, pack, unpack
+
+Statistics = Callable[[Array, Any], tuple[list[Array], Any]]
 
 
 class Sums(NamedTuple):
@@ -23,7 +25,7 @@ class Sums(NamedTuple):
 
 
 class Kernel(eqx.Module):
-    """The data of a `Program`, resident on the device. Its methods need x64 on, and return float64."""
+    """The data of a `Program`, resident on the device. Its methods take that program's constants, and need x64 on."""
 
     columns: list[Array]
     group_of_tile: Array
@@ -50,57 +52,72 @@ class Kernel(eqx.Module):
             columns.append(schedule.placement.put(pack(host.reshape(*layout.shape, *host.shape[1:])), is_data=True))
         return cls(columns, schedule.placement.put(layout.group_of_tile), program, layout, schedule)
 
-    def sums(self, params: Mapping[str, Array], square_gradient: bool = False) -> Sums:
+    def sums(self, constants: Constants, square_gradient: bool = False) -> Sums:
         """Per group. The sum of w^2 counts as constant unless `square_gradient`."""
-        return _differentiable_sums(False, square_gradient, self, *self.program.constants(params))[0]
+        return _differentiable_sums(False, square_gradient, self, *constants)[0]
 
-    def exact_and_smooth_sums(self, params: Mapping[str, Array]) -> tuple[Sums, Sums]:
+    def exact_and_smooth_sums(self, constants: Constants) -> tuple[Sums, Sums]:
         """The exact sums, without gradients, and those with ramps for hard edges, with both gradients."""
-        results = _differentiable_sums(self.program.has_edges, True, self, *self.program.constants(params))
+        results = _differentiable_sums(self.program.has_edges, True, self, *constants)
         return jax.lax.stop_gradient(results[-1]), results[0]
 
-    def values(self, params: Mapping[str, Array]) -> Array:
+    def values(self, constants: Constants, smooth: bool = False) -> Array:
         """w for every row, in the layout's shape."""
 
-        def of_block(varying: list[Array], steady: list[Array], columns: list[Array]) -> Array:
-            at_sample = partial(self.program.value, varying, steady, smooth=False, on_cpu=self.schedule.on_cpu)
+        def of_block(varying: list[Array], steady: list[Array], columns: list[Array], _: Any) -> Array:
+            at_sample = partial(self.program.value, varying, steady, smooth=smooth, on_cpu=self.schedule.on_cpu)
             return jax.vmap(jax.vmap(at_sample))(columns)
 
-        return self._over_blocks(of_block, self.program.constants(params)).reshape(self.layout.shape)
+        return self._over_blocks(of_block, constants).reshape(self.layout.shape)
+
+    def statistics(self, function: Statistics, data: Any, constants: Constants, smooth: bool = False) -> Any:
+        """`function(values, data)`, for what sums cannot give. It returns a list of scalars, and anything else.
+
+        Only the scalars have gradients. Those take a second pass, in which each row counts by its effect on them.
+        """
+        return _differentiable_statistics(function, smooth and self.program.has_edges, self, data, *constants)
 
     def _over_blocks(
-        self, function: Callable[..., Any], constants: tuple[list[Array], list[Array]], *shared: Any
+        self, function: Callable[..., Any], constants: Constants, *shared: Any, factors: Sequence[Array] = ()
     ) -> Any:
-        """Results per tile, from a function of the constants, of one block's columns and of `shared`."""
+        """Results per tile, from a function of the constants, of one block's columns and `factors`, and of `shared`."""
 
-        def of_shard(arguments: Any, columns: list[Array]) -> Any:
-            def of_block(packed: list[Array]) -> Any:
-                return function(*arguments[0], [unpack(column) for column in packed], *arguments[1])
+        def of_shard(arguments: Any, blocks: Any) -> Any:
+            def of_block(block: Any) -> Any:
+                return function(*arguments[0], [unpack(column) for column in block[0]], block[1], *arguments[1])
 
-            if len(columns[0]) == 1:
-                return of_block([column[0] for column in columns])
+            if len(blocks[0][0]) == 1:
+                return of_block(jax.tree.map(lambda column: column[0], blocks))
             # A gradient keeps a few numbers for each row and look-up. A GPU's whole batch would outgrow the budget.
-            results = jax.lax.map(of_block if self.schedule.on_cpu else jax.checkpoint(of_block), columns)
+            results = jax.lax.map(of_block if self.schedule.on_cpu else jax.checkpoint(of_block), blocks)
             return jax.tree.map(lambda result: jax.lax.collapse(result, 0, 2), results)
 
         narrow = jax.tree.map(lambda constant: cast(constant, self.program.dtype), constants)
-        return self.schedule.placement.over_data(of_shard)((narrow, shared), self.columns)
+        return self.schedule.placement.over_data(of_shard)((narrow, shared), (self.columns, list(factors)))
 
     def _by_group(self, per_tile: Array) -> Array:
         return jax.ops.segment_sum(per_tile, self.group_of_tile, len(self.layout.sizes), indices_are_sorted=True)
 
     def _tile_sums(
-        self, varying: list[Array], steady: list[Array], smooth: bool, powers: int, table_changes: Sequence[Array] = ()
-    ) -> tuple[Array, Array, list[Array]]:
-        """Per tile: (w, w^2), then the exact pair if `smooth`; and the Jacobians of the first `powers` of these.
+        self,
+        constants: Constants,
+        smooth: bool,
+        powers: int,
+        tangents: Sequence[Array] = (),
+        factors: Sequence[Array] = (),
+    ) -> tuple[Array, Array]:
+        """Per tile: the sums of w and w^2, then the exact pair if `smooth`; and some sums of factor * dw.
 
-        The Jacobians leave out the tables of look-ups. What `table_changes` add to their products comes third.
+        dw is the change that `tangents` of the varying constants make. The factors are the first `powers` of 1 and w,
+        or else `factors`, which take the place of the first result too.
         """
+        first_table, count = self.program.first_table, 0 if factors else 4 if smooth else 2
         of_block = partial(_block_sums, self.program, self.schedule.on_cpu, smooth, powers)
-        table, by_lookups = self._over_blocks(of_block, (varying, steady), table_changes)
-        table, count = table.astype(jnp.float64), 4 if smooth else 2
-        size = sum(value.size for value in varying[: self.program.first_table])
-        return table[:, :count], table[:, count:].reshape(len(table), powers, size), by_lookups
+        table, by_lookups = self._over_blocks(of_block, constants, tangents[first_table:], factors=factors)
+        table = table.astype(jnp.float64)
+        change = jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, tangents[:first_table])])
+        jacobian = table[:, count:].reshape(len(table), len(factors) or powers, len(change))
+        return table[:, :count], jnp.einsum("tpk,k->tp", jacobian, change) + sum(by_lookups)
 
 
 def _block_sums(
@@ -111,6 +128,7 @@ def _block_sums(
     varying: list[Array],
     steady: list[Array],
     columns: list[Array],
+    given: list[Array],
     table_changes: Sequence[Array],
 ) -> tuple[Array, list[Array]]:
     others, tables = varying[: program.first_table], varying[program.first_table :]
@@ -122,35 +140,36 @@ def _block_sums(
     ) -> tuple[Array, list[Array]]:
         return program.value_and_indices(nudges, [*scalars, *arrays, *tables], steady, row, smooth, on_cpu)
 
-    def terms_of_row(row: list[Array]) -> tuple[list[Array], Array, list[Array], list[Array]]:
+    def at_row(row: list[Array]) -> tuple[list[Array], list[Array], list[Array], list[Array]]:
         arguments = (scalars, zeros, arrays, row)
         (w, indices), (slopes, entry_slopes) = (
             jax.value_and_grad(at_sample, (0, 1), has_aux=True)(*arguments)
-            if powers
+            if powers or given
             else (at_sample(*arguments), ([], []))
         )
-        values = [w, at_sample(*arguments, False)[0]] if smooth else [w]
-        square_slopes = [w * slope for slope in slopes if powers == 2]
-        terms = [*(term for value in values for term in (value, value * value)), *slopes, *square_slopes]
-        return terms, w, indices, entry_slopes
+        return [w, at_sample(*arguments, False)[0]] if smooth else [w], slopes, indices, entry_slopes
 
-    def array_slopes_of_tile(columns: list[Array]) -> list[list[Array]]:
+    def array_slopes_of_tile(columns: list[Array], factors: list[Array]) -> list[list[Array]]:
         # An array's gradient is summed by reverse mode itself: one copy for each row would be far too large.
-        w, pull_back = jax.vjp(lambda arrays: jax.vmap(partial(at_sample, scalars, zeros, arrays))(columns)[0], arrays)
-        return [pull_back(cotangent)[0] for cotangent in (jnp.ones_like(w), w)[:powers]]
+        pull_back = jax.vjp(lambda arrays: jax.vmap(partial(at_sample, scalars, zeros, arrays))(columns)[0], arrays)[1]
+        return [pull_back(factor)[0] for factor in factors]
 
-    terms, w, indices, entry_slopes = jax.vmap(jax.vmap(terms_of_row))(columns)
-    parts = list(joint_sums(terms, on_cpu))
-    if arrays and powers:
-        for power, slopes in reversed(list(enumerate(jax.vmap(array_slopes_of_tile)(columns), 1))):
-            after_scalars = (4 if smooth else 2) + power * len(scalars)
-            parts[after_scalars:after_scalars] = slopes
+    values, slopes, indices, entry_slopes = jax.vmap(jax.vmap(at_row))(columns)
+    factors = given or [jnp.ones_like(values[0]), values[0]][:powers]
+    moments = [] if given else [term for value in values for term in (value, value * value)]
+    terms = [*moments, *(factor * slope for factor in factors for slope in slopes)]
+    parts = list(joint_sums(terms, on_cpu)) if terms else []
+    if arrays and factors:
+        for number, sums in reversed(list(enumerate(jax.vmap(array_slopes_of_tile)(columns, factors), 1))):
+            after_scalars = len(moments) + number * len(scalars)
+            parts[after_scalars:after_scalars] = sums
     by_lookups = []
-    for number, index in enumerate(indices if powers else ()):
+    for number, index in enumerate(indices if factors else ()):
         here = [lookup for lookup, its_index in enumerate(program.index_of_lookup) if its_index == number]
         changes, slopes = ([each[lookup] for lookup in here] for each in (table_changes, entry_slopes))
-        by_lookups.append(_change_through_tables(changes, index, slopes, [1, w][:powers], on_cpu))
-    return jnp.concatenate([part.reshape(len(part), -1) for part in parts], axis=1), by_lookups
+        by_lookups.append(_change_through_tables(changes, index, slopes, factors, on_cpu))
+    parts.append(jnp.zeros((len(values[0]), 0), program.dtype))
+    return jnp.concatenate([part.reshape(len(part), math.prod(part.shape[1:])) for part in parts], axis=1), by_lookups
 
 
 def _change_through_tables(
@@ -174,19 +193,32 @@ def _as_sums(table: Array) -> list[Sums]:
 def _differentiable_sums(
     smooth: bool, square_gradient: bool, kernel: Kernel, varying: list[Array], steady: list[Array]
 ) -> list[Sums]:
-    return _as_sums(kernel._by_group(kernel._tile_sums(varying, steady, smooth, powers=0)[0]))
+    return _as_sums(kernel._by_group(kernel._tile_sums((varying, steady), smooth, powers=0)[0]))
 
 
 @_differentiable_sums.defjvp
 def _sums_and_tangents(
     smooth: bool, square_gradient: bool, primals: Any, tangents: Any
 ) -> tuple[list[Sums], list[Sums]]:
-    kernel, varying, steady = primals
-    first_table, powers = kernel.program.first_table, 2 if square_gradient else 1
-    table, jacobian, by_lookups = kernel._tile_sums(varying, steady, smooth, powers, tangents[1][first_table:])
-    change = jnp.concatenate([jnp.zeros(0), *(jnp.ravel(tangent) for tangent in tangents[1][:first_table])])
-    moved = jnp.einsum("tpk,k->tp", jacobian, change) + sum(by_lookups)
-    # The second Jacobian holds sum(w dw), which is half the change of sum(w^2).
+    kernel, powers = primals[0], 2 if square_gradient else 1
+    table, moved = kernel._tile_sums(primals[1:], smooth, powers, tangents[1])
+    # The second is sum(w dw), which is half the change of sum(w^2).
     moved *= np.array([1.0, 2.0])[:powers]
     moved = jnp.pad(moved, ((0, 0), (0, table.shape[1] - moved.shape[1])))
     return _as_sums(kernel._by_group(table)), _as_sums(kernel._by_group(moved))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _differentiable_statistics(
+    function: Statistics, smooth: bool, kernel: Kernel, data: Any, varying: list[Array], steady: list[Array]
+) -> tuple[list[Array], Any]:
+    return function(kernel.values((varying, steady), smooth), data)
+
+
+@_differentiable_statistics.defjvp
+def _statistics_and_tangents(function: Statistics, smooth: bool, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    kernel, data, *constants = primals
+    scalars, pull_back, rest = jax.vjp(lambda w: function(w, data), kernel.values(constants, smooth), has_aux=True)
+    effects = [pull_back(list(unit))[0] for unit in np.eye(len(scalars))]
+    moved = kernel._tile_sums(constants, smooth, 0, tangents[2], effects)[1].sum(axis=0)
+    return (scalars, rest), (list(moved), jax.tree.map(jnp.zeros_like, rest))

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tiltjax.kernel.program import Program
+from tiltjax.kernel.program import Constants, Program
 from tiltjax.kernel.schedule import Schedule
 from tiltjax.kernel.sums import Kernel, Sums
 from tiltjax.kernel.tiles import WEIGHT, pack, unpack
 from tiltjax.likelihood.estimate import Estimate
 from tiltjax.likelihood.sample_sets import SampleSet
+from tiltjax.likelihood.selection.integral import SpinIntegral
 from tiltjax.models import Model
 from tiltjax.models.domain import is_undefined
 from tiltjax.models.factors import LACKING
@@ -28,6 +29,7 @@ class Estimator(eqx.Module):
 
     model: Model = eqx.field(static=True)
     kernel: Kernel
+    spin_integral: SpinIntegral | None  # with smoothed selection
     owner_of_run: Array
     run_constants: Array  # each run's scale relative to its owner's, and 1 / its number of draws
     owner_log_scale: Array
@@ -37,16 +39,19 @@ class Estimator(eqx.Module):
         cls, model: Model, runs: Sequence[SampleSet], precision: str, plain: bool, schedule: Schedule
     ) -> "Estimator":
         """With `plain`, the model's own order of operations is kept."""
+        program = _program(model.frozen(), tuple(runs[0].rows), precision, plain)
+        kernel = Kernel.build(program, [run.rows for run in runs if not run.quadrature], schedule)
+        quadrature = runs[-1].quadrature
+        spin_integral = quadrature and SpinIntegral.build(program, runs[-1].rows, quadrature, schedule)
+        runs = runs[:-1] if quadrature and quadrature.is_average else runs
         owners = np.array([run.owner for run in runs], np.int32)
         log_scales = np.array([run.log_scale for run in runs])
         owner_log_scale = np.maximum.reduceat(log_scales, np.unique(owners, return_index=True)[1])
         # One sample says nothing of its scatter. It gets the largest relative variance that any number can show, 1.
         inverse_draws = [1 / run.draws if run.draws > 1 else 0.0 for run in runs]
         constants = np.stack([np.exp(log_scales - owner_log_scale[owners]), inverse_draws])
-        program = _program(model.frozen(), tuple(runs[0].rows), precision, plain)
-        kernel = Kernel.build(program, [run.rows for run in runs], schedule)
         arrays = (schedule.placement.put(pack(array)) for array in (owners, constants, owner_log_scale))
-        return cls(model.frozen(), kernel, *arrays)
+        return cls(model.frozen(), kernel, spin_integral, *arrays)
 
     @property
     def log_scales(self) -> np.ndarray:
@@ -54,12 +59,19 @@ class Estimator(eqx.Module):
         return np.asarray(self.owner_log_scale).view(np.float64)[:, 0]
 
     def estimate(self, params: Mapping[str, Array], variance_gradient: bool = False) -> Estimate:
-        return self._combine(self.kernel.sums(params, variance_gradient), params)
+        constants = self.kernel.program.constants(params)
+        sums = self.kernel.sums(constants, variance_gradient)
+        return self._combine(self._completed(sums, constants, variance_gradient), params)
 
     def exact_and_smooth(self, params: Mapping[str, Array]) -> tuple[Estimate, Estimate]:
         """The exact estimate, and one with ramps for hard edges that has gradients throughout."""
-        exact, smooth = self.kernel.exact_and_smooth_sums(params)
-        return self._combine(exact, params), self._combine(smooth, params)
+        constants = self.kernel.program.constants(params)
+        exact, smooth = self.kernel.exact_and_smooth_sums(constants)
+        exact = self._completed(exact, jax.lax.stop_gradient(constants), False)
+        return self._combine(exact, params), self._combine(self._completed(smooth, constants, True, True), params)
+
+    def _completed(self, sums: Sums, constants: Constants, variance_gradient: bool, smooth: bool = False) -> Sums:
+        return self.spin_integral.completed(sums, constants, variance_gradient, smooth) if self.spin_integral else sums
 
     def _combine(self, sums: Sums, params: Mapping[str, Array]) -> Estimate:
         (scale, inverse_draws), log_scale = unpack(self.run_constants), unpack(self.owner_log_scale)

@@ -5,6 +5,7 @@ import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -22,12 +23,15 @@ from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.float64 import in_float64
 from tiltjax.kernel.parallel import compile_map, map_points
 from tiltjax.kernel.schedule import Schedule, plan_schedule
-from tiltjax.kernel.tiles import WEIGHT, unpack
-from tiltjax.likelihood.columns import left_out, require_columns
+from tiltjax.kernel.tiles import WEIGHT
+from tiltjax.likelihood.columns import left_out, left_out_messages, require_columns
 from tiltjax.likelihood.cuts import Cut, make_cut
 from tiltjax.likelihood.estimate import Estimate, same_log_likelihoods
 from tiltjax.likelihood.estimator import Estimator
 from tiltjax.likelihood.sample_sets import SampleSet, make_sample_sets
+from tiltjax.likelihood.selection.dependence import Selection, SpinDependence, choose_selection
+from tiltjax.likelihood.shares import row_shares
+from tiltjax.likelihood.stand_in import Widths
 from tiltjax.likelihood.verification import Verifier
 from tiltjax.models import Model
 from tiltjax.models.joint_prior import Params
@@ -56,22 +60,45 @@ class _Description:
     events: Events
     injections: Injections
     cut: Cut
+    selection: Selection
+    widths: Widths
     settings: dict[str, Any]
     hardware: dict[str, Any]
-    run_sectors: tuple[str, ...]
+    run_keys: tuple[tuple[str | None, str], ...]
+
+    @cached_property
+    def raw(self) -> "Likelihood":
+        keywords = self.settings | self.hardware | {"selection": "raw"}
+        return Likelihood(self.verifier.estimator.model, self.events, self.injections, **keywords)
 
 
 class Likelihood(eqx.Module):
     """ln L = sum over events of ln(mean w) - N ln(efficiency), with the merger rate marginalised.
 
-    `cuts` is "variance" (Var(ln L) < `max_variance`, 4 by default), "gwtc4", "gwtc3" or "gwtc3-scaled". `precision`
-    is that of each sample's weight. The widths are those of the kernel that stands in for zero spin where events or
-    injections have no zero-spin run. Without `selection_spins`, spins are left out of the efficiency.
-
-    `device` is "cpu" or "gpu"; all devices of that kind are used. `memory_gb` is the budget on each, by default all
-    that it has. `schedule`, "cpu" or "gpu", follows the device by default.
-
     A likelihood is a pytree: pass it to your own compiled functions as an argument, so that the data are not baked in.
+
+    Parameters
+    ----------
+    model
+        The population, from `tj.preset` or `tj.model`.
+    events, injections
+        Anything that `tj.load_events` and `tj.load_injections` take.
+    selection
+        "smoothed" integrates the population's spins against a fit of how detection depends on spin. Where that fit
+        fails its test, or with "raw", the efficiency is the plain sum over injections.
+    cuts, max_variance
+        "variance" (Var(ln L) < `max_variance`, 4 by default), "gwtc4", "gwtc3" or "gwtc3-scaled".
+    precision
+        That of each sample's weight: "float32" or "float64".
+    zero_spin_width, zero_spin_aligned_width
+        Widths of the kernel that stands in for the events' zero-spin runs: in spin magnitude, and in chi_eff.
+    zero_spin_width_injections
+        The width in spin magnitude of the kernel that stands in for zero-spin injections in the plain sum.
+    selection_spins
+        If false, spins are left out of the efficiency, which is then the plain sum.
+    device, memory_gb, schedule
+        "cpu" or "gpu", of which all are used; the budget on each, by default all that it has; and the order of the
+        work, "cpu" or "gpu", which follows the device by default.
     """
 
     estimator: Estimator
@@ -83,10 +110,12 @@ class Likelihood(eqx.Module):
         events: Any,
         injections: Any,
         *,
+        selection: str = "smoothed",
         cuts: str = "variance",
         max_variance: float | None = None,
         precision: str = "float32",
-        zero_spin_width: float = 0.1,
+        zero_spin_width: float = 0.2,
+        zero_spin_aligned_width: float = 0.02,
         zero_spin_width_injections: float = 0.2,
         selection_spins: bool = True,
         device: str | None = None,
@@ -95,17 +124,20 @@ class Likelihood(eqx.Module):
     ) -> None:
         events, injections = in_planck15(load_events(events), load_injections(injections))
         cut = make_cut(cuts, events, max_variance)
-        widths = (zero_spin_width, zero_spin_width_injections)
-        _check_settings(precision, widths)
+        widths = Widths(zero_spin_width, zero_spin_aligned_width, zero_spin_width_injections)
+        if precision not in ("float32", "float64"):
+            raise unknown_name("precision", precision, ("float32", "float64"))
         model = checked_model(model, events, injections)
-        runs = make_sample_sets(model, events, injections, widths, selection_spins)
+        chosen = choose_selection(selection, injections, selection_spins, len(events))
+        runs = make_sample_sets(model, events, injections, widths, chosen)
         plan = plan_schedule(sum(len(run.rows[WEIGHT]) for run in runs), precision, device, schedule, memory_gb)
         self.estimator, verifier = _verified_estimator(model, runs, precision, plan, list(events))
-        settings = {"cuts": cuts, "max_variance": max_variance, "precision": precision, "zero_spin_width": widths[0]}
-        settings |= {"zero_spin_width_injections": widths[1], "selection_spins": selection_spins}
+        settings = {"selection": selection, "cuts": cuts, "max_variance": max_variance, "precision": precision}
+        settings |= widths.settings | {"selection_spins": selection_spins}
         hardware = {"device": device, "memory_gb": memory_gb, "schedule": schedule}
-        sectors = tuple(run.sector for run in runs)
-        self._description = _Description(verifier, events, injections, cut, settings, hardware, sectors)
+        owners = [*events, None]
+        keys = tuple((owners[run.owner], run.sector) for run in runs if not run.quadrature)
+        self._description = _Description(verifier, events, injections, cut, chosen, widths, settings, hardware, keys)
 
     def __repr__(self) -> str:
         return f"<Likelihood of {self.model.name} for {len(self.events)} events, {self.cut.rule}>"
@@ -136,8 +168,34 @@ class Likelihood(eqx.Module):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The keywords that make this likelihood from its model and data."""
-        return dict(self._description.settings)
+        """The keywords that make this likelihood from its model and data, with the selection that is in use."""
+        return self._description.settings | {"selection": self.selection}
+
+    @property
+    def selection(self) -> str:
+        """The selection in use, which is "raw" if the injections could not be smoothed."""
+        return self._description.selection.name
+
+    @property
+    def spin_dependence(self) -> SpinDependence | None:
+        """The fit behind smoothed selection."""
+        return self._description.selection.dependence
+
+    @property
+    def messages(self) -> list[str]:
+        """What a result's summary should say of this likelihood."""
+        uniform = left_out(self.model, self.events, self.injections)
+        return [*self._description.selection.messages, *left_out_messages(uniform)]
+
+    @property
+    def run_keys(self) -> tuple[tuple[str | None, str], ...]:
+        """The event, or None for the injections, and the sector of each sample set but a quadrature's."""
+        return self._description.run_keys
+
+    def sample_sets(self, model: Model | None = None) -> list[SampleSet]:
+        """The rows of this likelihood, or of one like it for another `model`. They are made anew, being large."""
+        own = self._description
+        return make_sample_sets(model or self.model, own.events, own.injections, own.widths, own.selection)
 
     @property
     def schedule(self) -> Schedule:
@@ -153,7 +211,7 @@ class Likelihood(eqx.Module):
         if "cuts" in changes:
             changes.setdefault("max_variance", None)
         same: dict[str, Any] = {"model": self.model, "events": self.events, "injections": self.injections}
-        return Likelihood(**same | self.settings | self._description.hardware | changes)
+        return Likelihood(**same | self._description.settings | self._description.hardware | changes)
 
     def cut_named(self, name: str) -> Cut:
         """Another cut for the same events."""
@@ -196,17 +254,14 @@ class Likelihood(eqx.Module):
         compile_map(Estimator.estimate, self.estimator, points, self.schedule)
 
     def weights(self, params: Params) -> Weights:
-        """Every sample's and injection's share, as NumPy arrays."""
-        kernel, names = self.estimator.kernel, list(self.events)
-        with jax.enable_x64():
-            values = kernel.layout.split(np.asarray(_values(kernel, self.free(params))))
-            scales = np.asarray(unpack(self.estimator.run_constants))[0]
-        owners = np.asarray(self.estimator.owner_of_run)
-        totals = np.bincount(owners, scales * [run.sum(dtype=float) for run in values])
-        shares: list[dict[str, np.ndarray]] = [{} for _ in totals]
-        for owner, sector, scale, run in zip(owners, self._description.run_sectors, scales, values, strict=True):
-            shares[owner][sector] = run.astype(float) * (scale / totals[owner] if totals[owner] else 0.0)
-        return Weights(dict(zip(names, shares, strict=False)), shares[-1])
+        """Every sample's and injection's share, as NumPy arrays. An injection's is that in the plain sum."""
+        if self.spin_dependence:
+            return self._description.raw.weights(params)
+        shares: dict[str | None, dict[str, np.ndarray]] = {}
+        sets = row_shares(self.estimator, self.free(params, np.asarray)).sets
+        for (owner, sector), run in zip(self.run_keys, sets, strict=True):
+            shares.setdefault(owner, {})[sector] = run
+        return Weights({name: shares[name] for name in self.events}, shares[None])
 
     def sensitive_volume(self, params: Params) -> Array:
         """<VT> in Gpc^3 yr: the number of detections expected at a local rate of 1 per Gpc^3 per year."""
@@ -259,16 +314,6 @@ def _sensitive_volume(estimator: Estimator, params: Mapping[str, Array]) -> Arra
             f"Model {estimator.model.name!r} defines no volume. Build its redshifts with tj.models.rate_history."
         )
     return volume * estimator.estimate(params).efficiency
-
-
-_values = jax.jit(lambda kernel, params: kernel.values(params))
-
-
-def _check_settings(precision: str, widths: tuple[float, float]) -> None:
-    if precision not in ("float32", "float64"):
-        raise unknown_name("precision", precision, ("float32", "float64"))
-    if not all(0 < width <= 1 for width in widths):
-        raise TiltjaxError(f"The zero-spin widths are {widths[0]} and {widths[1]}: both must lie in (0, 1].")
 
 
 def _verified_estimator(

@@ -1,28 +1,37 @@
-"""Each sample's share of the likelihood, and the Monte Carlo covariances that follow from it."""
+"""How ln L responds to each independent source of Monte Carlo noise, and the covariances that follow."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tiltjax.likelihood.hierarchical import Likelihood, Weights
+from tiltjax.likelihood.hierarchical import Likelihood
+from tiltjax.likelihood.shares import RowShares, row_shares
 from tiltjax.models.factors import SPINNING
+from tiltjax.parameters import one_point
 
-# By event, or None for the injections, and by sector.
+# By event, or None for the injections; and by sector, or by one of the two sources that smoothing adds.
 RunKey = tuple[str | None, str]
 Shares = dict[RunKey, np.ndarray]
+SMOOTHING = (_POINTS, _FIT) = ((None, "spin points"), (None, "spin fit"))
 
 
-def weights_at(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Iterator[Weights]:
-    """One draw at a time, since the weights of all would fill the memory."""
-    names = likelihood.model.parameters
-    for values in zip(*(draws[name] for name in names), strict=True):
-        yield likelihood.weights(dict(zip(names, values, strict=True)))
+def row_shares_at(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Iterator[RowShares]:
+    """One draw at a time, since the shares of all would fill the memory."""
+    free = likelihood.free(draws, np.asarray)
+    for row in range(len(next(iter(draws.values())))):
+        yield row_shares(likelihood.estimator, one_point(free, row))
 
 
 def shares_at(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Iterator[Shares]:
-    for weights in weights_at(likelihood, draws):
-        owners = [(None, weights.injections), *weights.events.items()]
-        yield {(owner, sector): shares for owner, runs in owners for sector, shares in runs.items()}
+    for found in row_shares_at(likelihood, draws):
+        shares = dict(zip(likelihood.run_keys, found.sets, strict=False))
+        if (dependence := likelihood.spin_dependence) and found.by_injection is not None and found.by_fit is not None:
+            rows = dependence.regression.rows[: len(found.by_injection)]
+            by_injection = np.bincount(rows, found.by_injection[: len(rows)], len(likelihood.injections))
+            # Without a set of their own, the injections' shares are those of their points.
+            shares[_POINTS if (None, SPINNING) in shares else (None, SPINNING)] = by_injection
+            shares[_FIT] = found.by_fit
+        yield shares
 
 
 def mean_shares(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Shares:
@@ -35,14 +44,15 @@ def mean_shares(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Shar
 
 
 def _run_covariance(likelihood: Likelihood, key: RunKey, first: np.ndarray, second: np.ndarray) -> float:
-    """What one independent run adds to the covariance of the logs of two Monte Carlo means."""
-    event, sector = key
+    """What one independent source adds to the covariance of the logs of two Monte Carlo means."""
+    (event, sector), products = key, np.einsum("i,i", first, second)
+    if key in SMOOTHING:
+        return products
     if event is None:
         injections = likelihood.injections
         size = (injections if sector == SPINNING else injections.zero_spin[sector]).total_generated
     else:
         size = likelihood.events[event].independent_samples if sector == SPINNING else len(first)
-    products = np.einsum("i,i", first, second)
     return (size * products - first.sum() * second.sum()) / (size - 1) if size >= 2 else products
 
 

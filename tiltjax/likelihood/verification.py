@@ -106,7 +106,7 @@ def _subsample(run: SampleSet, count: int, random: np.random.Generator) -> Sampl
     usable = np.flatnonzero(run.rows[WEIGHT])
     index = np.resize(random.choice(usable, min(count, len(usable)), replace=False), count)
     rows = {name: np.asarray(values[index], float) for name, values in run.rows.items()}
-    return replace(run, rows=rows | {WEIGHT: rows[WEIGHT] * len(usable) / count})
+    return replace(run, rows=rows | {WEIGHT: rows[WEIGHT] * len(usable) / count}, quadrature=None)
 
 
 # This runs twice for each likelihood, so compiling costs more than running.

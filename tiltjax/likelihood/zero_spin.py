@@ -30,10 +30,10 @@ def width_record(
         if effective_size(log_weights) >= _FEWEST_EFFECTIVE_DRAWS:
             options: dict[str, Any] = {"weights": np.exp(log_weights - log_weights.max()), "method": "inverted_cdf"}
             medians[other] = {name: float(np.quantile(params[name].ravel(), 0.5, **options)) for name in names}
-    message = f"There are no zero-spin samples, so a kernel of width {width:g} in spin magnitude stands in for them."
+    message = "There are no zero-spin runs, so the samples near zero spin stand in for them."
     for name in names:
-        values = ", ".join(f"{medians[each][name]:.2f} at width {each:g}" for each in sorted(medians))
-        message += f" The median of {name} is {values}."
+        values = ", ".join(f"{medians[each][name]:.2f} at {each:g}" for each in sorted(medians))
+        message += f" By the width of their kernel in spin magnitude, the median of {name} is {values}."
     if names and len(medians) < 3:
         message += " Half or twice the width moves the posterior too far to reweight: rerun with zero_spin_width."
     by_width = {f"{each:g}": medians[each] for each in sorted(medians)}

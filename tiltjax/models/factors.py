@@ -327,6 +327,15 @@ def support_of(node: Density, column: str) -> tuple[float, float]:
     return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
+def spins_integrate_out(node: Density) -> bool:
+    """Whether the node has a value with spins ignored, as it does unless another column's density involves them."""
+    if node.over and set(node.over) <= set(SPIN_COLUMNS):
+        return True
+    if isinstance(node, Factor):
+        return not {*node.over, *node.given} & set(SPIN_COLUMNS)
+    return all(map(spins_integrate_out, _below(node)))
+
+
 def occupies(node: Density, fixed: Mapping[str, float], sector: str) -> bool:
     """Whether the node has any density in a sector, given the parameters that are fixed."""
     lacking = set(LACKING[sector])

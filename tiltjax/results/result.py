@@ -122,7 +122,7 @@ class Result:
 def load_result(path: str | os.PathLike[str], model: "Model | None" = None) -> Result:
     """Read a result file, or the one in a run's folder. Pass `model` if it was not a preset."""
     groups, attrs = storage.read(Path(path) / RESULT_FILE if Path(path).is_dir() else path)
-    result = Result(groups["posterior"], groups["sample_stats"], attrs)
+    result = Result(groups["posterior"], groups["sample_stats"], storage.upgraded(attrs))
     return result if model is None else result.with_model(model)
 
 

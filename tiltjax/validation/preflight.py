@@ -12,6 +12,7 @@ from tiltjax.errors import TiltjaxError
 from tiltjax.inference.explore.stages import find_cut, find_posterior
 from tiltjax.inference.run.context import PASSING_PRIOR, POSTERIOR, Context, Points
 from tiltjax.likelihood.hierarchical import Likelihood
+from tiltjax.likelihood.mc_covariance import SMOOTHING, shares_at
 from tiltjax.models import Model
 from tiltjax.models.factors import SPINNING
 from tiltjax.models.numerics.checks import FactorCheck, check_factors, require_room_for_secondaries
@@ -124,9 +125,10 @@ def _points(likelihood: Likelihood, positions: np.ndarray) -> list[dict[str, Any
 def _heaviest_injections(likelihood: Likelihood, positions: np.ndarray) -> pd.DataFrame:
     """An injection adds the square of its share of the efficiency to that efficiency's relative variance."""
     squares: dict[str, np.ndarray] = {}
-    for point in _points(likelihood, positions):
-        for run, shares in likelihood.weights(point).injections.items():
-            squares[run] = squares.get(run, 0.0) + shares**2
+    for shares in shares_at(likelihood, likelihood.model.prior.params_at(positions)):
+        for event, run in shares.keys() - SMOOTHING:
+            if event is None:
+                squares[run] = squares.get(run, 0.0) + shares[event, run] ** 2
     total, rows = sum(square.sum() for square in squares.values()), {}
     for run, square in squares.items():
         columns = (likelihood.injections if run == SPINNING else likelihood.injections.zero_spin[run]).columns

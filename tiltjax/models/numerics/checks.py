@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import ndtri
@@ -34,13 +34,14 @@ from tiltjax.parameters import listed, one_point
 TOLERANCE = 0.01
 _PRIOR_DRAWS = 48
 _ROUND_OFF = 1e-9
-_passed: "WeakSet[Model]" = WeakSet()
+_passed: "WeakKeyDictionary[Model, list[FactorCheck]]" = WeakKeyDictionary()
 
 
 class FactorCheck(NamedTuple):
     """A factor that passed: the integral that lay farthest from 1, its error, and the number of points tested.
 
-    `doubts` says what may slow NUTS down without making its draws wrong.
+    `doubts` says what may slow NUTS down without making its draws wrong. `scatter` is the root mean square of the
+    integrals' distances from 1.
     """
 
     name: str
@@ -49,16 +50,18 @@ class FactorCheck(NamedTuple):
     error: float
     points: int
     doubts: tuple[str, ...]
+    scatter: float
 
 
-def check_model(model: Model) -> None:
+def check_model(model: Model) -> list[FactorCheck]:
     """Stop unless each factor that is not built in is normalised, non-negative, finite and differentiable."""
     if (model := model.frozen()) not in _passed:
-        for found in check_factors(model, [factor for factor in model.factors if not factor.built_in]):
-            for doubt in found.doubts:
-                warnings.warn(doubt, stacklevel=3)
+        checks = check_factors(model, [factor for factor in model.factors if not factor.built_in])
+        for doubt in (doubt for found in checks for doubt in found.doubts):
+            warnings.warn(doubt, stacklevel=3)
         require_room_for_secondaries(model)
-        _passed.add(model)
+        _passed[model] = checks
+    return _passed[model]
 
 
 def check_factors(model: Model, factors: list[Factor], prior_draws: int = _PRIOR_DRAWS) -> list[FactorCheck]:
@@ -128,7 +131,8 @@ def _check_factor(model: Model, factor: Factor, points: list[Values], rng: np.ra
     doubts = [f"{fault} NUTS will be slow there." for fault in broken_slopes[:1]]
     doubts += hidden_edges(factor, free, points, anywhere) if free and not factor.built_in else []
     integral, error = max(integrals, key=lambda pair: abs(pair[0] - 1), default=(math.nan, math.nan))
-    return FactorCheck(factor.name, factor.over, integral, error, len(integrals), tuple(doubts))
+    scatter = math.sqrt(sum((each - 1) ** 2 for each, _ in integrals) / max(len(integrals), 1))
+    return FactorCheck(factor.name, factor.over, integral, error, len(integrals), tuple(doubts), scatter)
 
 
 def _require_fractions(model: Model, weight: Factor, values: Values, rng: np.random.Generator) -> None:

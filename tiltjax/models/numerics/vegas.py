@@ -112,7 +112,7 @@ class Vegas:
 
     def even(self, count: int) -> WeightedPoints:
         """Points from a randomly shifted Kronecker sequence, which leaves no gap for a peak to hide in."""
-        steps = _kronecker_steps(len(self.histograms))
+        steps = kronecker_steps(len(self.histograms))
         unit = self.rng.random(steps.shape) + steps * np.arange(count)
         return self._weigh(unit - np.floor(unit))
 
@@ -156,7 +156,7 @@ class Vegas:
 
 
 @cache
-def _kronecker_steps(dimensions: int) -> np.ndarray:
+def kronecker_steps(dimensions: int) -> np.ndarray:
     """Inverse powers of the generalised golden ratio."""
     ratio = 2.0
     for _ in range(64):

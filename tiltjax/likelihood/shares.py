@@ -1,0 +1,50 @@
+"""Each row's share of its event's likelihood, or of the efficiency."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from tiltjax.kernel.tiles import unpack
+from tiltjax.likelihood.estimator import Estimator
+
+
+class RowShares(NamedTuple):
+    """`sets` follow the likelihood's sample sets, a quadrature's included. Those of one owner sum to 1.
+
+    Where a quadrature gives only the mean gain, its points share out anew what the set before it holds.
+    `by_injection` and `by_fit` are the parts of the efficiency's relative error that a quadrature adds.
+    """
+
+    sets: list[np.ndarray]
+    by_injection: np.ndarray | None = None
+    by_fit: np.ndarray | None = None
+
+
+def row_shares(estimator: Estimator, params: Mapping[str, Array]) -> RowShares:
+    with jax.enable_x64():
+        values, terms = jax.device_get(_values(estimator, params))
+        scales = np.asarray(unpack(estimator.run_constants))[0]
+    runs = [run.astype(float) for run in estimator.kernel.layout.split(values)]
+    if estimator.spin_integral is None:
+        return RowShares(_shared_out(runs, scales, estimator))
+    points = np.concatenate(terms.detected, dtype=float)
+    if estimator.spin_integral.is_average:
+        sets = [*_shared_out(runs, scales, estimator), points / (points.sum() or 1.0)]
+    else:
+        sets = _shared_out([*runs, points], scales, estimator)
+    return RowShares(sets, terms.by_injection * sets[-1].sum(), terms.by_fit * sets[-1].sum())
+
+
+def _shared_out(runs: list[np.ndarray], scales: np.ndarray, estimator: Estimator) -> list[np.ndarray]:
+    owners = np.asarray(estimator.owner_of_run)
+    totals = np.bincount(owners, scales * [run.sum() for run in runs])[owners]
+    return [run * (scale / total if total else 0.0) for run, scale, total in zip(runs, scales, totals, strict=True)]
+
+
+@jax.jit
+def _values(estimator: Estimator, params: Mapping[str, Array]) -> tuple[Array, Any]:
+    constants = estimator.kernel.program.constants(params)
+    return estimator.kernel.values(constants), estimator.spin_integral and estimator.spin_integral.terms(constants)
