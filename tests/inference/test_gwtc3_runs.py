@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 def run(folder, preset, cuts, **settings):
     likelihood = tj.Likelihood(
-        tj.preset(preset), folder / "gwtc3_events.h5", folder / "o1o2o3_injections.h5", cuts=cuts
+        tj.preset(preset), folder / "gwtc3_events.h5", folder / "o1o2o3_injections.h5", cuts=cuts, selection="raw"
     )
     return tj.sample(likelihood, progress=False, **settings)
 

@@ -1,4 +1,4 @@
-"""Populations with holes that do not spin, by the exact route and by the kernel."""
+"""Populations with holes that do not spin, with zero-spin runs and with their stand-in."""
 
 from dataclasses import replace
 from functools import cache
@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import ndtri
+from scipy.special import i0, ndtri
 
 import tiltjax as tj
 from tests.models.mocks import all_but_spins, mock, without_zero_spin_runs
+from tiltjax.columns import ZERO_SPIN_COLUMNS
+from tiltjax.data import Event
+from tiltjax.likelihood.stand_in import Widths, stand_in
 from tiltjax.models import flat, secondary
 from tiltjax.simulate import typical_params
 
@@ -72,39 +75,105 @@ def test_likelihood_and_variance_include_every_component(route):
     np.testing.assert_allclose(np.append(found.event_variance, found.selection_variance), variances, rtol=0.15)
 
 
-def quantiles_of_lambda_0(likelihood, points):
+def precessing_event(in_plane, spread, rng):
+    """Samples of a likelihood that is normal in chi_eff and in the primary's in-plane spin vector, and its Z0 / Z.
+
+    That differs in form from the mock detector's and from the stand-in's fit. The samples' prior favours high spins.
+    """
+    size = 1_000_000
+    x = {"mass_1": rng.uniform(20, 30, size), "mass_ratio": rng.uniform(0.2, 0.5, size), "redshift": rng.random(size)}
+    x |= {f"a_{hole}": rng.random(size) for hole in (1, 2)} | {
+        f"cos_tilt_{h}": rng.uniform(-1, 1, size) for h in (1, 2)
+    }
+
+    def likelihood(x):
+        own = x["a_1"] * np.sqrt(1 - x["cos_tilt_1"] ** 2)
+        effective = (x["a_1"] * x["cos_tilt_1"] + x["mass_ratio"] * x["a_2"] * x["cos_tilt_2"]) / (1 + x["mass_ratio"])
+        return np.exp(-0.5 * (own / spread) ** 2 - 0.5 * ((effective - 0.03) / 0.08) ** 2) * i0(
+            own * in_plane / spread**2
+        )
+
+    x["prior"] = (1 + 2 * x["a_1"]) / 8
+    posterior = likelihood(x) * x["prior"]
+    rows = np.flatnonzero(rng.random(size) < posterior / posterior.max())[:20_000]
+    at_zero = {
+        sector: likelihood(x | {name: 0 * x[name] for name in ZERO_SPIN_COLUMNS[sector]}).mean() / posterior.mean()
+        for sector in ZERO_SPIN_COLUMNS
+    }
+    return Event({name: values[rows] for name, values in x.items()}), at_zero
+
+
+@pytest.mark.parametrize(("in_plane", "spread"), [(0.0, 0.1), (0.15, 0.12), (0.4, 0.3)])
+def test_the_stand_in_gives_the_likelihood_at_zero_whatever_its_width(in_plane, spread):
+    event, at_zero = precessing_event(in_plane, spread, np.random.default_rng(0))
+    for sector, exact in at_zero.items():
+        for widths in (Widths(0.12, 0.02, 1), Widths(0.25, 0.02, 1), Widths(0.25, 0.01, 1)):
+            other_hole = 1 if sector == "both" else 0.5
+            found = np.mean(stand_in(event, sector, widths) * other_hole / event.columns["prior"]) * 4
+            assert found == pytest.approx(exact, rel=0.12), (sector, widths)
+
+
+def medians(likelihood, points, names):
     estimate = likelihood.evaluate(points)
     log_weights = np.where(likelihood.cut.passes(estimate), estimate.log_likelihood, -np.inf)
     weights = np.exp(log_weights - log_weights.max())
-    return np.quantile(points["lambda_0"], [0.05, 0.5, 0.95], weights=weights, method="inverted_cdf")
+    return {name: np.quantile(points[name], 0.5, weights=weights, method="inverted_cdf") for name in names}
+
+
+CATALOGS = {
+    "none without spin": ("extended", {"lambda_0": 0.0}, {}, 1.0),
+    "ordinary": ("extended", {"lambda_0": 0.4}, {}, 1.0),
+    "loud and unequal": ("extended", {"lambda_0": 0.4}, {"beta": -2.0}, 0.4),
+    "one hole": ("single-spin", {"lambda_1": 0.3, "lambda_2": 0.3}, {"lambda_0": 0.0}, 1.0),
+    "one hole, loud and unequal": (
+        "single-spin",
+        {"lambda_1": 0.3, "lambda_2": 0.3},
+        {"lambda_0": 0.0, "beta": -2},
+        0.4,
+    ),
+}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("lambda_0", [0.0, 0.4])
-def test_the_exact_route_recovers_the_truth_and_the_kernel_overshoots(lambda_0):
-    """Ten catalogs of 69 events, with lambda_0 and the magnitudes free. Run with -s to see the figures."""
-    truth = typical_params(tj.preset("extended")) | {"lambda_0": lambda_0}
-    fixed = {name: value for name, value in truth.items() if name not in ("lambda_0", "mu_chi", "var_chi")}
-    model = tj.preset("extended").fix(**fixed)
-    points = model.prior.params_at(ndtri(stats.qmc.Sobol(3, seed=0).random(4096)))
-    grid = truth | {"lambda_0": np.linspace(0, 1, 201)}
-    found, pooled = {}, 0
+@pytest.mark.parametrize("name", CATALOGS)
+def test_the_stand_in_gives_what_zero_spin_runs_give(name):
+    """Ten catalogs of 69 events, with the shares without spin and the magnitudes free. -rP prints the figures."""
+    preset, shares, others, noise = CATALOGS[name]
+    truth = typical_params(tj.preset(preset)) | shares | others
+    model = tj.preset(preset).fix(**{key: truth[key] for key in truth.keys() - {*shares, "mu_chi", "var_chi"}})
+    points = model.prior.params_at(ndtri(stats.qmc.Sobol(model.prior.size, seed=0).random(8192)))
+    found, injections, pooled = {}, None, 0
     for seed in range(10):
-        made = tj.simulate(model, truth, events=69, samples=2000, found_injections=40_000, seed=seed)
-        exact = tj.Likelihood(model, made.events, made.injections)
-        stripped = {"events": without_zero_spin_runs(made.events), "injections": replace(made.injections, zero_spin={})}
-        routes = {"exact": exact, "kernel for the selection": exact.with_settings(injections=stripped["injections"])}
-        routes |= {f"width {width}": exact.with_settings(**stripped, zero_spin_width=width) for width in (0.05, 0.1)}
-        for route, likelihood in routes.items():
-            found[route, seed] = quantiles_of_lambda_0(likelihood, points)
-        pooled += exact.evaluate(grid).log_likelihood
+        sizes = {"events": 69, "samples": 4000, "found_injections": 40_000}
+        made = tj.simulate(model, truth, **sizes, noise=noise, seed=seed, injections=injections)
+        injections = made.injections
+        exact = tj.Likelihood(model, made.events, injections)
+        estimated = exact.with_settings(
+            events=without_zero_spin_runs(made.events), injections=replace(injections, zero_spin={})
+        )
+        plain = estimated.with_settings(zero_spin_width=0.1, zero_spin_aligned_width=np.inf)
+        for route, likelihood in {"exact": exact, "stand-in": estimated, "kernel alone": plain}.items():
+            found[route, seed] = medians(likelihood, points, shares)
+        at_truth = exact.evaluate(truth).log_likelihood
+        pooled += exact.evaluate(truth | {key: np.linspace(0, 1 / len(shares), 101) for key in shares}).log_likelihood
+        pooled -= at_truth
+    table = pd.DataFrame(found).T
+    shifts = table.sub(table.loc["exact"], level=1).groupby(level=0)
+    print(table.loc["exact"].mean().round(2).to_dict(), shifts.agg(["mean", "sem", "std"]).round(3), sep="\n")
+    assert pooled.max() < 4.5
+    assert (shifts.mean().loc["stand-in"].abs() < 0.02).all()
 
-    table = pd.DataFrame(found, index=["5%", "median", "95%"]).T
-    shifts = table["median"].unstack(0).sub(table["median"]["exact"], axis=0)
-    print(table.groupby(level=0).mean().assign(shift=shifts.mean(), error=shifts.sem()).round(3))
-    covered = ((table["5%"]["exact"] < lambda_0) | (lambda_0 == 0)) & (lambda_0 < table["95%"]["exact"])
-    near_best = grid["lambda_0"][pooled > pooled.max() - 2]
-    print(f"covered {covered.sum()}; pooled {grid['lambda_0'][pooled.argmax()]}, 2 sigma {near_best[[0, -1]]}")
-    assert covered.sum() >= 7 and np.ptp(near_best) < 0.25
-    assert pooled[round(200 * lambda_0)] > pooled.max() - 4.5
-    assert shifts["width 0.1"].mean() > shifts["width 0.05"].mean()
+
+@pytest.mark.slow
+@pytest.mark.parametrize("selection", ["smoothed", "raw"])
+def test_the_zero_spin_share_of_gwtc3_does_not_depend_on_the_widths(real_data, selection):
+    files = real_data / "gwtc3_events.h5", real_data / "o1o2o3_injections.h5"
+    likelihood, found = tj.Likelihood(tj.preset("extended"), *files, selection=selection), {}
+    result = tj.sample(likelihood, method="importance", min_ess=2000, progress=False)
+    points, own = result.draws(), result.sample_stats["log_likelihood"].values.ravel()
+    for widths in ((0.2, 0.02), (0.12, 0.02), (0.25, 0.02), (0.2, 0.01)):
+        changed = likelihood.with_settings(zero_spin_width=widths[0], zero_spin_aligned_width=widths[1])
+        weights = np.exp(changed.evaluate(points).log_likelihood - own)
+        found[widths] = np.quantile(points["lambda_0"], [0.5, 0.05, 0.95], weights=weights, method="inverted_cdf")
+    print(pd.DataFrame(found, index=["median", "5%", "95%"]).T.round(3))
+    assert np.ptp([quantiles[0] for quantiles in found.values()]) < 0.04

@@ -19,6 +19,7 @@ from tiltjax.kernel.tiles import pack, unpack
 from tiltjax.likelihood.selection.quadrature import ROW, Quadrature
 
 _LEAST_SUM = 1e-30
+_JACKKNIFE = 0.999  # under 1, to stay finite where one injection has all the weight
 
 
 class Terms(NamedTuple):
@@ -78,7 +79,9 @@ def _terms(is_average: bool, on_cpu: bool, values: Array, gains: Sequence[Array]
     plain_total, total = _totals([reduce(add, weights), reduce(add, detected)], on_cpu)
     by_injection = reduce(add, detected) * inverse(total)
     if is_average:
-        by_injection -= reduce(add, weights) * inverse(plain_total)
+        # The change without that injection. To first order, a few heavy points would hide their own noise.
+        shares = reduce(add, weights) * inverse(plain_total)
+        by_injection = (by_injection - shares) / (1 - _JACKKNIFE * shares)
     few = jnp.concatenate([each[: errors.shape[1] // len(gains)] for each in detected])
     sums = jnp.sum(errors * few, axis=1)
     is_empty = sums[0] < _LEAST_SUM

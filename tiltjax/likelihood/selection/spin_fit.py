@@ -5,6 +5,7 @@ one of them was found, it is each with a chance in proportion to its detection p
 logistic regression, which needs neither the missed injections nor any model of how detection depends on mass.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -116,32 +117,36 @@ def solve(regression: Regression) -> Solution | None:
     coefficients = np.zeros(len(regression.basis))
     count = min(_FIRST_ROWS, len(regression))
     for _ in range(_MOST_STEPS):
-        score, curvature, scatter = _derivatives(regression, coefficients, count)
+        scores, curvature, scatter = _derivatives(regression, coefficients, count)
         if not np.isfinite(curvature).all():
             break
-        inverse = np.linalg.pinv(curvature.sum(axis=0), 1e-9, hermitian=True)
-        step = inverse @ score.sum(axis=0)
-        # In these units the noise of the coefficients is about 1 each.
-        if step @ score.sum(axis=0) < 0.05 * len(step):
+        inverse = np.linalg.pinv(curvature, 1e-9, hermitian=True)
+        step = inverse @ scores.sum(axis=0)
+        # In these units the noise of each coefficient is about 1. The next step would be far smaller than this one.
+        if step @ scores.sum(axis=0) < len(step):
             if count == len(regression):
-                own_steps = np.linalg.pinv(curvature, 1e-9, hermitian=True) @ score[..., None]
-                return Solution(coefficients + step, inverse @ scatter @ inverse, coefficients + own_steps[..., 0])
+                return Solution(coefficients + step, inverse @ scatter @ inverse, coefficients + 2 * scores @ inverse)
             count = len(regression)
         coefficients = coefficients + step
     return None
 
 
 def _derivatives(regression: Regression, coefficients: np.ndarray, count: int) -> list[np.ndarray]:
-    """The gradient and the curvature for each half of the injections, and the covariance of the whole gradient."""
+    """The gradient for the even and for the odd injections, the curvature, and the covariance of the gradient."""
+    basis = regression.basis
+    terms = [slice(*np.flatnonzero(basis.features == each)[[0, -1]] + [0, 1]) for each in np.unique(basis.features)]
 
     def of_chunk(choices: Choices) -> list[np.ndarray]:
-        basis, weights = regression.basis, regression.weights[choices.rows]
-        chances, _ = choices.chances(basis.slopes(coefficients, choices.polynomials))
-        scores = (choices.features[:, 0] - choices.expected(chances))[basis.features] * choices.polynomials
-        weighted, rooted = scores * weights, scores * np.sqrt(weights)
-        halves = [np.ascontiguousarray(rooted[:, half::2]) for half in (0, 1)]
-        gradients = [weighted[:, half::2].sum(axis=1, dtype=float) for half in (0, 1)]
-        return [np.stack(gradients), np.stack([half @ half.T for half in halves]), weighted @ weighted.T]
+        weights, polynomials = regression.weights[choices.rows], choices.polynomials
+        chances, _ = choices.chances(basis.slopes(coefficients, polynomials))
+        centred = choices.features - choices.expected(chances)[:, None]
+        scores = (centred[:, 0] * weights)[basis.features] * polynomials
+        weighted, curvature = centred * (chances * weights), np.zeros((len(basis), len(basis)))
+        for first, second in itertools.combinations_with_replacement(range(len(terms)), 2):
+            covariance = np.einsum("ai,ai->i", weighted[first], centred[second])
+            block = polynomials[terms[first]] @ (polynomials[terms[second]] * covariance).T
+            curvature[terms[first], terms[second]], curvature[terms[second], terms[first]] = block, block.T
+        return [np.stack([scores[:, half::2].sum(axis=1) for half in (0, 1)]), curvature, scores @ scores.T]
 
     return [np.sum(parts, axis=0, dtype=float) for parts in zip(*regression.over_chunks(of_chunk, count), strict=True)]
 
