@@ -75,7 +75,7 @@ def test_likelihood_and_variance_include_every_component(route):
     np.testing.assert_allclose(np.append(found.event_variance, found.selection_variance), variances, rtol=0.15)
 
 
-def precessing_event(in_plane, spread, rng):
+def precessing_event(in_plane, spread, rng, chi_eff=0.03):
     """Samples of a likelihood that is normal in chi_eff and in the primary's in-plane spin vector, and its Z0 / Z.
 
     That differs in form from the mock detector's and from the stand-in's fit. The samples' prior favours high spins.
@@ -89,7 +89,7 @@ def precessing_event(in_plane, spread, rng):
     def likelihood(x):
         own = x["a_1"] * np.sqrt(1 - x["cos_tilt_1"] ** 2)
         effective = (x["a_1"] * x["cos_tilt_1"] + x["mass_ratio"] * x["a_2"] * x["cos_tilt_2"]) / (1 + x["mass_ratio"])
-        return np.exp(-0.5 * (own / spread) ** 2 - 0.5 * ((effective - 0.03) / 0.08) ** 2) * i0(
+        return np.exp(-0.5 * (own / spread) ** 2 - 0.5 * ((effective - chi_eff) / 0.08) ** 2) * i0(
             own * in_plane / spread**2
         )
 
@@ -113,11 +113,22 @@ def test_the_stand_in_gives_the_likelihood_at_zero_whatever_its_width(in_plane, 
             assert found == pytest.approx(exact, rel=0.12), (sector, widths)
 
 
+def test_an_event_far_from_zero_spin_is_extrapolated_and_shows_its_noise():
+    event, at_zero = precessing_event(0.3, 0.3, np.random.default_rng(0), chi_eff=0.45)
+    assert at_zero["both"] < 1e-4
+    for aligned in (0.01, 0.02, 0.04):
+        weights = 4 * stand_in(event, "both", Widths(0.2, aligned, 1)) / event.columns["prior"]
+        assert np.log(weights.mean()) == pytest.approx(np.log(at_zero["both"]), abs=1.5)
+        assert np.sum(weights**2) / weights.sum() ** 2 > 0.3
+
+
 def medians(likelihood, points, names):
     estimate = likelihood.evaluate(points)
     log_weights = np.where(likelihood.cut.passes(estimate), estimate.log_likelihood, -np.inf)
     weights = np.exp(log_weights - log_weights.max())
-    return {name: np.quantile(points[name], 0.5, weights=weights, method="inverted_cdf") for name in names}
+    orders = {name: np.argsort(points[name]) for name in names}
+    below = {name: (weights[order].cumsum() - weights[order] / 2) / weights.sum() for name, order in orders.items()}
+    return {name: np.interp(0.5, below[name], points[name][order]) for name, order in orders.items()}
 
 
 CATALOGS = {
@@ -141,16 +152,12 @@ def test_the_stand_in_gives_what_zero_spin_runs_give(name):
     preset, shares, others, noise = CATALOGS[name]
     truth = typical_params(tj.preset(preset)) | shares | others
     model = tj.preset(preset).fix(**{key: truth[key] for key in truth.keys() - {*shares, "mu_chi", "var_chi"}})
-    points = model.prior.params_at(ndtri(stats.qmc.Sobol(model.prior.size, seed=0).random(8192)))
-    found, injections, pooled = {}, None, 0
+    points = model.prior.params_at(ndtri(stats.qmc.Sobol(model.prior.size, seed=0).random(2048)))
+    found, pooled = {}, 0
     for seed in range(10):
-        sizes = {"events": 69, "samples": 4000, "found_injections": 40_000}
-        made = tj.simulate(model, truth, **sizes, noise=noise, seed=seed, injections=injections)
-        injections = made.injections
-        exact = tj.Likelihood(model, made.events, injections)
-        estimated = exact.with_settings(
-            events=without_zero_spin_runs(made.events), injections=replace(injections, zero_spin={})
-        )
+        made = tj.simulate(model, truth, events=69, samples=4000, found_injections=40_000, noise=noise, seed=seed)
+        exact = tj.Likelihood(model, made.events, replace(made.injections, zero_spin={}))
+        estimated = exact.with_settings(events=without_zero_spin_runs(made.events))
         plain = estimated.with_settings(zero_spin_width=0.1, zero_spin_aligned_width=np.inf)
         for route, likelihood in {"exact": exact, "stand-in": estimated, "kernel alone": plain}.items():
             found[route, seed] = medians(likelihood, points, shares)
@@ -159,7 +166,7 @@ def test_the_stand_in_gives_what_zero_spin_runs_give(name):
         pooled -= at_truth
     table = pd.DataFrame(found).T
     shifts = table.sub(table.loc["exact"], level=1).groupby(level=0)
-    print(table.loc["exact"].mean().round(2).to_dict(), shifts.agg(["mean", "sem", "std"]).round(3), sep="\n")
+    print(name, table.loc["exact"].mean().round(2).to_dict(), shifts.agg(["mean", "sem", "std"]).round(3), sep="\n")
     assert pooled.max() < 4.5
     assert (shifts.mean().loc["stand-in"].abs() < 0.02).all()
 

@@ -80,7 +80,7 @@ def by_the_detector(injections, point, draws):
     if draws == "O4":
         drawn = [normal(0, 0.5, 0) * rng.uniform(-1, 1, shape) for _ in (1, 2)]
         density = np.prod([stats.truncnorm.pdf(x[name], 0, 2, scale=0.5) / 2 for name in ("a_1", "a_2")], axis=0)
-    masses = np.asarray(rest(x["mass_1"], x["mass_ratio"], x["redshift"])) * (4 < x["mass_1"]) * (x["mass_1"] < 200)
+    masses = np.asarray(rest(x["mass_1"], x["mass_ratio"], x["redshift"])) * (x["mass_1"] > 4) * (x["mass_1"] < 200)
     plain = masses * density / x["prior"] / injections.total_generated
     return plain * found(np.multiply(aligned, spins)) / found(drawn)
 
@@ -138,9 +138,20 @@ def test_repeated_injections_add_nothing():
     np.testing.assert_allclose([again.efficiency, again.variance], [once.efficiency, once.variance], rtol=1e-3)
 
 
-def slow_spins_only():
+def test_zero_spin_injections_come_first():
+    injections = tj.simulate(likelihood().model, BROAD, events=1, samples=20, found_injections=5000).injections
+    made = likelihood().with_settings(model=likelihood().model.fix(lambda_0=1, lambda_1=0), injections=injections)
+    own = injections.zero_spin["both"]
+    x = {name: own.columns[name].astype(float) for name in ("mass_1", "mass_ratio", "redshift")}
+    terms = np.asarray(rest(**x)) * (x["mass_1"] > 4) * (x["mass_1"] < 200) / own.columns["prior"]
+    assert made.selection == "smoothed"
+    assert made.evaluate(POINTS["no spin"]).efficiency == pytest.approx(terms.sum() / own.total_generated, rel=1e-4)
+
+
+def slow_secondaries(up_to_mass):
     columns = campaign(FOUND).columns
-    kept = {name: values[columns["a_2"] < 0.6] for name, values in columns.items()}
+    rows = (columns["a_2"] < 0.4) | (columns["mass_1"] * columns["mass_ratio"] > up_to_mass)
+    kept = {name: values[rows] for name, values in columns.items()}
     return replace(campaign(FOUND), columns=kept, allow_mismatch=frozenset(CHECKS))
 
 
@@ -150,7 +161,8 @@ def slow_spins_only():
         (lambda: campaign(40_000, extra_loudness=lambda x: 0.1 * np.sin(4 * np.pi * x["a_1"])), "held-out"),
         (lambda: campaign(40_000, extra_loudness=lambda x: 0.2 * (np.abs(x["cos_tilt_2"]) < 0.3)), "held-out"),
         (lambda: campaign(3000), "4,000 distinct found injections, and there are 3,000"),
-        (slow_spins_only, "cover a_2 only"),
+        (lambda: slow_secondaries(np.inf), "cover a_2 only"),
+        (lambda: slow_secondaries(1.0), "a_2 ends at"),
     ],
 )
 def test_smoothing_gives_way_and_says_why(injections, reason):

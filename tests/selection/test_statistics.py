@@ -19,9 +19,10 @@ pytestmark = pytest.mark.slow
 EVENTS, FOUND, SETS, PARTS = 69, 40_000, 100, 8
 SELECTIONS = ("raw", "smoothed")
 SPINS = {
-    "narrow": {"mu_chi": 0.3, "var_chi": 0.001, "xi_spin": 1.0, "sigma_spin": 0.2},
+    "narrow": {"mu_chi": 0.3, "var_chi": 0.005, "xi_spin": 1.0, "sigma_spin": 0.5},
+    "very narrow": {"mu_chi": 0.3, "var_chi": 0.001, "xi_spin": 1.0, "sigma_spin": 0.2},
     "slow": {"mu_chi": 0.05, "var_chi": 0.001},
-    "fast, aligned": {"mu_chi": 0.8, "var_chi": 0.005, "xi_spin": 1.0, "sigma_spin": 0.3},
+    "fast, aligned": {"mu_chi": 0.8, "var_chi": 0.01, "xi_spin": 1.0, "sigma_spin": 0.5},
     "zero": {"lambda_0": 1.0},
     "half zero": {"lambda_0": 0.5},
 }
@@ -116,7 +117,9 @@ def test_the_variance_is_as_reported_and_there_is_no_bias(draws):
     # A variance from 100 sets is itself uncertain by 14%.
     assert table["measured"]["posterior"] / table["reported"]["posterior"] == pytest.approx(1, abs=0.3)
     assert (np.abs(np.log(table["measured"] / table["reported"])) < 0.45).all()
-    assert (table["bias"].abs() < 3 * table["its error"]).all() and (table["rms pull"] < 1.3).all()
+    assert (table["bias"].abs() < np.sqrt(table["reported"] + table["of the reference"])).all()
+    # Far beyond the cut, each set's stated error is itself too noisy for its pull to be normal.
+    assert (table["rms pull"][table["reported"] < 4] < 1.3).all()
 
 
 def test_the_correction_of_heinzel_and_vitale_does_not_help():

@@ -135,7 +135,7 @@ def _binaries(model: Model, rows: Columns, params: Mapping[str, Any], random: np
     columns = {name: np.where(rows.get(absent(name), 0), np.nan, rows[name]) for name in in_order(model.over)}
     if model.sectors != (SPINNING,):
         with jax.enable_x64():
-            cdf = np.cumsum(_weights_by_sector(model, rows, params), axis=-1)
+            cdf = np.asarray(_weights_by_sector(model, rows, params)).cumsum(axis=-1)
         chosen = np.sum(cdf < random.random(cdf.shape[:-1])[..., None] * cdf[..., -1:], axis=-1)
         for index, sector in enumerate(model.sectors):
             for name in LACKING[sector]:

@@ -17,8 +17,8 @@ from tiltjax.inference.fit import identity
 from tiltjax.inference.settings import repeated_on
 from tiltjax.likelihood.estimate import Estimate, same_log_likelihoods
 from tiltjax.likelihood.hierarchical import Likelihood
-from tiltjax.likelihood.stand_in import WIDTH_SETTINGS
 from tiltjax.results import Result, load_result
+from tiltjax.results.settings import WIDTH_SETTINGS
 
 DRAWS = 2000
 # The audit and leave-one-out need the same estimates.

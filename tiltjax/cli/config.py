@@ -56,7 +56,7 @@ class LikelihoodConfig(_Keywords):
     max_variance: PositiveFloat | None = None
     precision: Literal["float32", "float64"] | None = None
     zero_spin_width: PositiveFloat | None = None
-    zero_spin_aligned_width: PositiveFloat | None = None
+    zero_spin_aligned_width: float | None = Field(default=None, gt=0, allow_inf_nan=True)
     zero_spin_width_injections: PositiveFloat | None = None
     selection_spins: bool | None = None
     device: Literal["cpu", "gpu"] | None = None

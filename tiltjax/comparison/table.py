@@ -8,9 +8,9 @@ import pandas as pd
 
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.likelihood.cuts import CUTS
-from tiltjax.likelihood.stand_in import WIDTH_SETTINGS
 from tiltjax.parameters import by_element
 from tiltjax.results import Result
+from tiltjax.results.settings import WIDTH_SETTINGS, recorded_route, unused_settings
 
 _UNKNOWN = (math.nan, math.nan)
 
@@ -113,9 +113,8 @@ def _row(name: str, result: Result, base: Mapping[str, Any], is_reference: bool,
 
 
 def _require_comparable(name: str, attrs: Mapping[str, Any], reference: str, base: Mapping[str, Any]) -> None:
-    keys = ["selection", "selection_spins"]
-    if "zero_spin" in attrs and "zero_spin" in base:
-        keys += WIDTH_SETTINGS
+    unused = {*unused_settings(recorded_route(attrs)), *unused_settings(recorded_route(base))}
+    keys = ["selection", "selection_spins", *(name for name in WIDTH_SETTINGS if name not in unused)]
 
     def terms(attrs: Mapping[str, Any]) -> dict[str, Any]:
         settings = {f"settings of {key}": attrs.get("likelihood_settings", {}).get(key) for key in keys}

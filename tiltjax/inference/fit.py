@@ -14,12 +14,11 @@ from tiltjax.inference.run.context import Context, Points
 from tiltjax.inference.settings import Settings
 from tiltjax.likelihood.estimate import Estimate
 from tiltjax.likelihood.hierarchical import Likelihood
-from tiltjax.likelihood.stand_in import WIDTH_SETTINGS
 from tiltjax.likelihood.verification import POINTS
-from tiltjax.likelihood.zero_spin import width_record
-from tiltjax.models.factors import SPINNING
+from tiltjax.likelihood.zero_spin import route_of, width_record
 from tiltjax.results import Result
 from tiltjax.results.model_record import record_of
+from tiltjax.results.settings import unused_settings
 from tiltjax.weights import kish_size
 
 
@@ -109,7 +108,7 @@ def _precision_messages(likelihood: Likelihood, positions: np.ndarray, estimate:
 def identity(likelihood: Likelihood, **sampler: Any) -> dict[str, Any]:
     """All that must be the same for two runs to be one."""
     record = record_of(likelihood.model)
-    unused = WIDTH_SETTINGS if likelihood.model.sectors == (SPINNING,) else ()
+    unused = unused_settings(route_of(likelihood))
     return {
         "data": fingerprint(likelihood.events, likelihood.injections),
         **_repeats(likelihood),

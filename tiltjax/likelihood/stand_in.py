@@ -8,19 +8,20 @@ the event measures, above all precession, is fitted under a wide kernel and divi
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.special import erfinv, logsumexp, softmax
+from scipy.special import erfinv, log_softmax, logsumexp, softmax
 from scipy.stats import qmc
 
 from tiltjax.columns import ZERO_SPIN_COLUMNS
 from tiltjax.data.catalog import Event, Table
 from tiltjax.errors import TiltjaxError
 from tiltjax.likelihood.spin_prior import PriorParts, log_coordinates, spins_of
-from tiltjax.weights import kish_size
+from tiltjax.results.settings import WIDTH_SETTINGS
+from tiltjax.weights import effective_size, kish_size
 
-WIDTH_SETTINGS = ("zero_spin_width", "zero_spin_aligned_width", "zero_spin_width_injections")
 # The wide kernel's widths, in spin magnitude and in chi_eff.
 _WIDE = (0.5, 0.1)
 # The prior width of each feature's coefficient, times the narrow width. They only keep the fit finite.
@@ -28,8 +29,9 @@ _REACH = {"aligned": 2.0, "aligned^2": 10.0, "in-plane 1": 0.6, "in-plane 1^2": 
 _RATIOS, _FINE_RATIOS = np.linspace(0, 1, 8), np.linspace(0, 1, 41) ** 2
 _POINTS, _FINE_POINTS = 2**12, 2**17
 _LEAST_ALIGNED_WIDTH = 0.002
+_WIDENINGS, _FEWEST_SAMPLES = (1, 2, 4, 8, 16), 10
 _MOST_STEPS = 50
-_fits: WeakKeyDictionary[Event, dict[tuple[str, float], np.ndarray]] = WeakKeyDictionary()
+_fits: WeakKeyDictionary[Event, dict[tuple[str, float, float], np.ndarray]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -55,23 +57,55 @@ class Widths:
         return dict(zip(WIDTH_SETTINGS, (self.magnitude, self.aligned, self.injections), strict=True))
 
 
-def half_normal(table: Table, sector: str, width: float) -> np.ndarray | float:
+class _Kernel(NamedTuple):
+    """`half_normal` of some `width`, times a normal in the part of chi_eff that the sector sets to zero."""
+
+    sector: str
+    width: float
+    aligned: float
+
+    def log_narrow(self, table: Table, ratio: np.ndarray) -> np.ndarray:
+        return -0.5 * (_aligned(table, self.sector, ratio) / self.aligned) ** 2
+
+    def log_height(self, table: Table) -> np.ndarray:
+        """The narrow factor is not normalised."""
+        return _log_half_normal(table, self.sector, self.width) + self.log_narrow(table, table["mass_ratio"])
+
+
+def half_normal(table: Table, sector: str, width: float) -> np.ndarray:
     """For each black hole that the sector leaves without spin, a half-normal on [0, 1] times the isotropic 1/2."""
+    return np.exp(_log_half_normal(table, sector, width))
+
+
+def _log_half_normal(table: Table, sector: str, width: float) -> np.ndarray:
+    magnitudes = np.array([table[f"a_{hole}"] for hole in _holes(sector)], float)
     norm = width * math.sqrt(2 * math.pi) * math.erf(1 / (width * math.sqrt(2)))
-    return math.prod(np.exp(-0.5 * (table[f"a_{hole}"] / width) ** 2) / norm for hole in _holes(sector))
+    return np.sum(-0.5 * (magnitudes / width) ** 2 - math.log(norm), axis=0)
 
 
 def stand_in(event: Event, sector: str, widths: Widths) -> np.ndarray:
     """What replaces the sector's point mass at each sample. At an infinite narrow width, this is `half_normal`."""
-    table, ratio, kernel = event.columns, event.columns["mass_ratio"], (sector, widths.magnitude, widths.aligned)
-    fits = _fits.setdefault(event, {})
-    if (key := (sector, widths.aligned)) not in fits:
-        fits[key] = _fitted_slopes(table, *key)
-    log_weights, features = _points(*kernel)
-    log_means = logsumexp(log_weights + np.tensordot(fits[key], features, 1), axis=1)
-    log_norm = np.interp(ratio, _FINE_RATIOS, _log_norms(*kernel)) + np.interp(ratio, _RATIOS, log_means)
-    narrow = np.exp(_log_narrow(table, sector, ratio, widths.aligned) - log_norm)
-    return half_normal(table, sector, widths.magnitude) * narrow
+    if math.isinf(widths.aligned):
+        return half_normal(event.columns, sector, widths.magnitude)
+    log_prior = PriorParts.of(event.columns, log_coordinates(event.columns)).log_spin_density(spins_of(event.columns))
+    # An event far from zero spin leaves the kernel all but empty. A wider one then gives the total, by extrapolation,
+    # while the few nearest samples still carry it, so that the variance shows how uncertain it is.
+    widened = (_log_stand_in(event, log_prior, sector, widths, factor) for factor in _WIDENINGS)
+    wider = own = next(widened)
+    while effective_size(wider - log_prior) < _FEWEST_SAMPLES and (following := next(widened, None)) is not None:
+        wider = following
+    return np.exp(own + logsumexp(wider - log_prior) - logsumexp(own - log_prior))
+
+
+def _log_stand_in(event: Event, log_prior: np.ndarray, sector: str, widths: Widths, factor: float) -> np.ndarray:
+    table, ratio, fits = event.columns, event.columns["mass_ratio"], _fits.setdefault(event, {})
+    if (key := (sector, widths.aligned, factor)) not in fits:
+        fits[key] = _fitted_slopes(table, log_prior, *key)
+    kernel = _Kernel(sector, widths.magnitude * factor, widths.aligned * factor)
+    log_shares, features = _points(kernel)
+    log_means = logsumexp(log_shares + np.tensordot(fits[key], features, 1), axis=1)
+    log_norm = np.interp(ratio, _FINE_RATIOS, _log_norms(kernel)) + np.interp(ratio, _RATIOS, log_means)
+    return kernel.log_height(table) - log_norm
 
 
 def _holes(sector: str) -> list[int]:
@@ -82,10 +116,6 @@ def _aligned(table: Table, sector: str, ratio: np.ndarray) -> np.ndarray:
     """The part of chi_eff from the black holes that the sector leaves without spin."""
     parts = (table[f"a_{hole}"] * table[f"cos_tilt_{hole}"] * ratio ** (hole - 1) for hole in _holes(sector))
     return sum(parts) / (1 + ratio)
-
-
-def _log_narrow(table: Table, sector: str, ratio: np.ndarray, width: float) -> np.ndarray:
-    return -0.5 * (_aligned(table, sector, ratio) / width) ** 2
 
 
 def _features(table: Table, sector: str, ratio: np.ndarray) -> dict[str, np.ndarray]:
@@ -104,35 +134,31 @@ def _half_normal_draws(width: float, count: int) -> Table:
     return {"a_1": magnitudes[0], "a_2": magnitudes[1], "cos_tilt_1": 2 * unit[2] - 1, "cos_tilt_2": 2 * unit[3] - 1}
 
 
-@lru_cache(maxsize=16)
-def _points(sector: str, width: float, aligned: float) -> tuple[np.ndarray, np.ndarray]:
+@lru_cache(maxsize=32)
+def _points(kernel: _Kernel) -> tuple[np.ndarray, np.ndarray]:
     """A kernel as points: ln of their shares over (mass ratio, point), and their features on a further first axis."""
-    draws, ratio = _half_normal_draws(width, _POINTS), _RATIOS[:, None]
-    log_weights = _log_narrow(draws, sector, ratio, aligned)
-    features = np.stack(list(_features(draws, sector, ratio).values()))
-    return log_weights - logsumexp(log_weights, axis=1, keepdims=True), features
+    draws, ratio = _half_normal_draws(kernel.width, _POINTS), _RATIOS[:, None]
+    features = np.stack(list(_features(draws, kernel.sector, ratio).values()))
+    return log_softmax(kernel.log_narrow(draws, ratio), axis=1), features
 
 
-@lru_cache(maxsize=16)
-def _log_norms(sector: str, width: float, aligned: float) -> np.ndarray:
+@lru_cache(maxsize=64)
+def _log_norms(kernel: _Kernel) -> np.ndarray:
     """Of the narrow factor, by mass ratio. An error here would enter ln L once for each event."""
-    draws = _half_normal_draws(width, _FINE_POINTS)
-    return np.log([np.exp(_log_narrow(draws, sector, ratio, aligned)).mean() for ratio in _FINE_RATIOS])
+    draws = _half_normal_draws(kernel.width, _FINE_POINTS)
+    return np.log([np.exp(kernel.log_narrow(draws, ratio)).mean() for ratio in _FINE_RATIOS])
 
 
-def _fitted_slopes(table: Table, sector: str, aligned_width: float) -> np.ndarray:
+def _fitted_slopes(table: Table, log_prior: np.ndarray, sector: str, aligned_width: float, factor: float) -> np.ndarray:
     """The coefficients of the features that best explain the samples under the wide kernel, by Newton's method."""
-    ratio = np.asarray(table["mass_ratio"], float)
-    features = _features(table, sector, ratio)
-    log_weights = _log_narrow(table, sector, ratio, _WIDE[1])
-    log_weights -= PriorParts.of(table, log_coordinates(table)).log_spin_density(spins_of(table))
-    shares = softmax(log_weights) * half_normal(table, sector, _WIDE[0])
+    ratio, wide = np.asarray(table["mass_ratio"], float), _Kernel(sector, _WIDE[0] * factor, _WIDE[1] * factor)
+    features, shares = _features(table, sector, ratio), softmax(wide.log_height(table) - log_prior)
     # Slopes are in units of their prior widths, and the samples count by their effective number.
     scales = np.array([_REACH[name] for name in features]) / aligned_width
-    weights = shares * kish_size(shares) / shares.sum()
+    weights = shares * kish_size(shares)
     observed = scales * (np.stack(list(features.values())) @ weights)
     by_ratio = (1 - np.abs(ratio - _RATIOS[:, None]) / _RATIOS[1]).clip(0.0) @ weights
-    log_shares, points = _points(sector, *_WIDE)
+    log_shares, points = _points(wide)
     points = points * scales[:, None, None]
 
     def objective(slopes: np.ndarray) -> tuple[float, np.ndarray]:

@@ -16,6 +16,7 @@ from tiltjax import __version__
 from tiltjax.errors import TiltjaxError
 from tiltjax.results import storage
 from tiltjax.results.model_record import differences, record_of, restored_preset
+from tiltjax.results.settings import upgraded
 from tiltjax.results.summary import Summary, summarise
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ class Result:
 def load_result(path: str | os.PathLike[str], model: "Model | None" = None) -> Result:
     """Read a result file, or the one in a run's folder. Pass `model` if it was not a preset."""
     groups, attrs = storage.read(Path(path) / RESULT_FILE if Path(path).is_dir() else path)
-    result = Result(groups["posterior"], groups["sample_stats"], storage.upgraded(attrs))
+    result = Result(groups["posterior"], groups["sample_stats"], upgraded(attrs))
     return result if model is None else result.with_model(model)
 
 

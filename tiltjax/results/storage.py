@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -54,17 +53,6 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, xr.Dataset], dict[str,
         raise TiltjaxError(f"Cannot read {path}: permission denied.") from error
     except (OSError, ValueError, KeyError, RuntimeError, TypeError, AttributeError) as error:
         raise TiltjaxError(f"{path} is damaged, or is not a result file ({error}). Copy it again or rerun.") from error
-
-
-def upgraded(attrs: dict[str, Any]) -> dict[str, Any]:
-    """tiltjax 0.1.0 knew only the plain sum over injections, and a zero-spin kernel with no narrow width."""
-    if "selection" in attrs.get("likelihood_settings", ["selection"]):
-        return attrs
-    implied = {"selection": "raw", "zero_spin_aligned_width": math.inf}
-    attrs = attrs | {key: attrs[key] | implied for key in ("likelihood_settings", "identity") if key in attrs}
-    if "identity" in attrs and "zero_spin" not in attrs:
-        attrs["identity"] = {key: value for key, value in attrs["identity"].items() if not key.startswith("zero_spin")}
-    return attrs
 
 
 def _check_layout(path: str | os.PathLike[str], tree: xr.DataTree) -> None:

@@ -13,12 +13,15 @@ from tiltjax.errors import unknown_name
 from tiltjax.likelihood.selection.basis import spin_features
 from tiltjax.likelihood.selection.holdout import misfit
 from tiltjax.likelihood.selection.spin_fit import Choices, Regression, Solution, solve
+from tiltjax.likelihood.spin_prior import spins_of
 from tiltjax.weights import kish_size
 
 SELECTIONS = ("smoothed", "raw")
 TOLERANCE = 0.5  # in ln L
 FEWEST_INJECTIONS = 4000
 _LEAST_COVERAGE = 0.95
+# So many injections all but never miss this top share of the magnitudes by chance.
+_UNLIKELY_GAPS = {64: 0.45, 512: 0.1}
 _KEPT_FITS = 2
 
 
@@ -121,7 +124,24 @@ def _fitted(columns: Table) -> SpinDependence | str:
     regression = Regression.of(columns)
     if len(regression) < FEWEST_INJECTIONS:
         return f"{too_few} {len(regression):,}"
+    if shortfall := _local_shortfall(regression):
+        return shortfall
     if kish_size(regression.weights) < len(regression) / 4:
         return "the injections' spins were not drawn nearly independently of each other and of their masses"
     solution = solve(regression)
     return SpinDependence.of(regression, solution) if solution else "the fit of how detection depends on spin diverges"
+
+
+def _local_shortfall(regression: Regression) -> str:
+    """Where a few injections lack high spins, as those of neutron stars may, the held-out test would not notice."""
+    table = regression.table
+    levels = regression.spin_prior.to_unit(spins_of(table))
+    for hole, mass in enumerate((table["mass_1"], table["mass_1"] * table["mass_ratio"])):
+        order = np.argsort(mass)
+        for size, gap in _UNLIKELY_GAPS.items():
+            rest = len(order) % size
+            neighbours = np.concatenate([order[: len(order) - rest], order[rest:]]).reshape(-1, size)
+            for rows in neighbours[levels[hole][neighbours].max(axis=1) < 1 - gap]:
+                name, place = SPIN_COLUMNS[hole], mass[rows].mean()
+                return f"near a mass of {place:.3g}, the injections' {name} ends at {table[name][rows].max():.2g}"
+    return ""

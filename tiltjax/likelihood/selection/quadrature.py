@@ -37,10 +37,16 @@ class Quadrature:
     errors: np.ndarray
 
 
-def make_quadrature(model: Model, injections: Injections, dependence: SpinDependence) -> tuple[Quadrature, list[Table]]:
-    """Also a table of injections for each point, whose `prior` makes it stand for its part of its sector."""
+def make_quadrature(
+    model: Model, injections: Injections, dependence: SpinDependence
+) -> tuple[Quadrature, list[Table]] | None:
+    """Also a table of injections for each point, whose `prior` makes it stand for its part of its sector.
+
+    None if zero-spin injections cover the whole model.
+    """
     regression, size = dependence.regression, len(dependence.regression)
-    sectors = [sector for sector in model.sectors if sector not in injections.zero_spin]
+    if not (sectors := [sector for sector in model.sectors if sector not in injections.zero_spin]):
+        return None
     is_average = len(sectors) == len(model.sectors) and _has_known_marginal(model)
     # The mean gain varies so little that it needs far fewer points. Large sets need fewer for each injection.
     wanted = np.clip(size // 2, min(2 * size, 2**17), 2**21) if is_average else np.clip(2**19, 2 * size, 8 * size)
