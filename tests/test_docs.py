@@ -31,7 +31,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     start = {}
     for block in blocks(QUICKSTART, "python"):
         exec(compile(block, str(QUICKSTART), "exec"), start)
-    assert start["result"].converged
+    assert start["result"].converged and not start["result"].summary().warnings
     for page in PAGES:
         names = {name: start[name] for name in ("tj", "events", "injections", "likelihood", "result")}
         for block in blocks(page, "python") if page != QUICKSTART else ():

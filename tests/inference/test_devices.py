@@ -52,8 +52,9 @@ def outputs(processes, status=0):
 
 
 @pytest.mark.parametrize(("processes", "devices"), [(1, 4), (2, 1)])
-@pytest.mark.parametrize("sample", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "sample", [pytest.param(False, marks=pytest.mark.thorough), pytest.param(True, marks=pytest.mark.slow)]
+)
 def test_many_devices_give_what_one_does(processes, devices, sample):
     toy, count = toys.toy("cut"), processes * devices
     value, gradient = jax.tree.map(float, jax.value_and_grad(toy.likelihood)(toy.means))

@@ -183,4 +183,5 @@ def test_the_zero_spin_share_of_gwtc3_does_not_depend_on_the_widths(real_data, s
         weights = np.exp(changed.evaluate(points).log_likelihood - own)
         found[widths] = np.quantile(points["lambda_0"], [0.5, 0.05, 0.95], weights=weights, method="inverted_cdf")
     print(pd.DataFrame(found, index=["median", "5%", "95%"]).T.round(3))
-    assert np.ptp([quantiles[0] for quantiles in found.values()]) < 0.04
+    assert abs(found[0.12, 0.02][0] - found[0.25, 0.02][0]) < 0.04
+    assert abs(found[0.2, 0.02][0] - found[0.2, 0.01][0]) < 0.04

@@ -1,5 +1,7 @@
 """The noise and the bias of smoothed selection, over many injection sets. Run with -rP to see the figures."""
 
+import re
+import subprocess
 from dataclasses import replace
 from functools import cache
 
@@ -10,6 +12,7 @@ from scipy.special import softmax
 
 import tiltjax as tj
 from tests.selection.campaigns import campaign
+from tiltjax.cluster.plan import Task
 from tiltjax.data.pairing import CHECKS
 from tiltjax.likelihood.mc_covariance import covariance, mean_shares, shares_at
 from tiltjax.simulate import simulate_injections, typical_params
@@ -132,3 +135,24 @@ def test_the_correction_of_heinzel_and_vitale_does_not_help():
         bits[name] = {"bits lost": each, "by bias alone": of_mean}
     print(pd.DataFrame(bits).round(4))
     assert bits["corrected"]["bits lost"] > bits["as it is"]["bits lost"] - 0.005
+
+
+@pytest.mark.parametrize("max_variance", [4, 8])
+def test_gaussian_wide_has_no_false_mode(real_data, max_variance):
+    """The plain sum's flukes favour narrow, anti-aligned spins. A run of their own finds what they hold."""
+    files, model = (real_data / "gwtc3_events.h5", real_data / "o1o2o3_injections.h5"), tj.preset("gaussian-wide")
+    likelihood = tj.Likelihood(model, *files, max_variance=max_variance)
+    whole = tj.sample(likelihood, progress=False)
+    anti_aligned = likelihood.with_settings(model=model.with_priors(mu_spin=(-5, -1)))
+    part = tj.sample(anti_aligned, method="importance", progress=False)
+    share, means = 0.4 * np.exp(part.log_evidence - whole.log_evidence), whole.draws()["mu_spin"]
+    print(
+        f"mu_spin {np.quantile(means, [0.5, 0.05, 0.95]).round(2)}; below -1 {np.mean(means < -1):.3f} or {share:.3f}"
+    )
+    assert whole.converged and part.converged and not whole.summary().warnings
+    assert np.median(means) > 1 and share < 0.1
+
+
+def test_the_quickstart_prints_no_warning(tmp_path):
+    done = subprocess.run(Task(("run", "quickstart")).command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert not re.search("^!|[Ww]arning|not smoothed", done.stdout + done.stderr, re.MULTILINE)

@@ -42,7 +42,7 @@ class Estimator(eqx.Module):
         program = _program(model.frozen(), tuple(runs[0].rows), precision, plain)
         kernel = Kernel.build(program, [run.rows for run in runs if not run.quadrature], schedule)
         quadrature = runs[-1].quadrature
-        spin_integral = quadrature and SpinIntegral.build(program, runs[-1].rows, quadrature, schedule)
+        spin_integral = SpinIntegral.build(program, runs[-1].rows, quadrature, schedule) if quadrature else None
         runs = runs[:-1] if quadrature and quadrature.is_average else runs
         owners = np.array([run.owner for run in runs], np.int32)
         log_scales = np.array([run.log_scale for run in runs])

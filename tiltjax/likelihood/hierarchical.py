@@ -68,7 +68,7 @@ class _Description:
 
     @cached_property
     def raw(self) -> "Likelihood":
-        keywords = self.settings | self.hardware | {"selection": "raw"}
+        keywords: dict[str, Any] = self.settings | self.hardware | {"selection": "raw"}
         return Likelihood(self.verifier.estimator.model, self.events, self.injections, **keywords)
 
 

@@ -1,6 +1,7 @@
 """How ln L responds to each independent source of Monte Carlo noise, and the covariances that follow."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ SMOOTHING = (_POINTS, _FIT) = ((None, "spin points"), (None, "spin fit"))
 
 def row_shares_at(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Iterator[RowShares]:
     """One draw at a time, since the shares of all would fill the memory."""
-    free = likelihood.free(draws, np.asarray)
+    free: dict[str, Any] = likelihood.free(draws, np.asarray)
     for row in range(len(next(iter(draws.values())))):
         yield row_shares(likelihood.estimator, one_point(free, row))
 

@@ -78,7 +78,7 @@ class PriorParts:
 
     def spin_prior(self, ranges: np.ndarray) -> SpinPrior:
         """Normalised within the range (low, high) of each column."""
-        edges = np.linspace(*ranges.T, 4 * _BINS + 1, axis=1)
+        edges = ranges[:, :1] + np.diff(ranges) * np.linspace(0, 1, 4 * _BINS + 1)
         logs = self._by_column((edges[:, 1:] + edges[:, :-1]) / 2)
         heights = np.exp((logs - logs.max(axis=1, keepdims=True)).clip(-20.0))
         cumulative = np.pad(heights.cumsum(axis=1) / heights.sum(axis=1, keepdims=True), ((0, 0), (1, 0)))

@@ -29,7 +29,8 @@ _REACH = {"aligned": 2.0, "aligned^2": 10.0, "in-plane 1": 0.6, "in-plane 1^2": 
 _RATIOS, _FINE_RATIOS = np.linspace(0, 1, 8), np.linspace(0, 1, 41) ** 2
 _POINTS, _FINE_POINTS = 2**12, 2**17
 _LEAST_ALIGNED_WIDTH = 0.002
-_WIDENINGS, _FEWEST_SAMPLES = (1, 2, 4, 8, 16), 10
+# Whether an event is far from zero spin is judged by this kernel, so that no setting changes the answer.
+_PROBE, _FEWEST_SAMPLES, _WIDENINGS = (0.25, 0.04), 10, (1, 2, 4, 8)
 _MOST_STEPS = 50
 _fits: WeakKeyDictionary[Event, dict[tuple[str, float, float], np.ndarray]] = WeakKeyDictionary()
 
@@ -88,20 +89,23 @@ def stand_in(event: Event, sector: str, widths: Widths) -> np.ndarray:
     if math.isinf(widths.aligned):
         return half_normal(event.columns, sector, widths.magnitude)
     log_prior = PriorParts.of(event.columns, log_coordinates(event.columns)).log_spin_density(spins_of(event.columns))
+    own = _log_stand_in(event, log_prior, _Kernel(sector, widths.magnitude, widths.aligned), widths.aligned, 1)
+    for factor in _WIDENINGS:
+        probe = _Kernel(sector, _PROBE[0] * factor, _PROBE[1] * factor)
+        if effective_size(probe.log_height(event.columns) - log_prior) >= _FEWEST_SAMPLES:
+            break
+    if factor == 1:
+        return np.exp(own)
     # An event far from zero spin leaves the kernel all but empty. A wider one then gives the total, by extrapolation,
     # while the few nearest samples still carry it, so that the variance shows how uncertain it is.
-    widened = (_log_stand_in(event, log_prior, sector, widths, factor) for factor in _WIDENINGS)
-    wider = own = next(widened)
-    while effective_size(wider - log_prior) < _FEWEST_SAMPLES and (following := next(widened, None)) is not None:
-        wider = following
+    wider = _log_stand_in(event, log_prior, probe, widths.aligned, factor)
     return np.exp(own + logsumexp(wider - log_prior) - logsumexp(own - log_prior))
 
 
-def _log_stand_in(event: Event, log_prior: np.ndarray, sector: str, widths: Widths, factor: float) -> np.ndarray:
+def _log_stand_in(event: Event, log_prior: np.ndarray, kernel: _Kernel, aligned: float, factor: float) -> np.ndarray:
     table, ratio, fits = event.columns, event.columns["mass_ratio"], _fits.setdefault(event, {})
-    if (key := (sector, widths.aligned, factor)) not in fits:
+    if (key := (kernel.sector, aligned, factor)) not in fits:
         fits[key] = _fitted_slopes(table, log_prior, *key)
-    kernel = _Kernel(sector, widths.magnitude * factor, widths.aligned * factor)
     log_shares, features = _points(kernel)
     log_means = logsumexp(log_shares + np.tensordot(fits[key], features, 1), axis=1)
     log_norm = np.interp(ratio, _FINE_RATIOS, _log_norms(kernel)) + np.interp(ratio, _RATIOS, log_means)
@@ -146,7 +150,7 @@ def _points(kernel: _Kernel) -> tuple[np.ndarray, np.ndarray]:
 def _log_norms(kernel: _Kernel) -> np.ndarray:
     """Of the narrow factor, by mass ratio. An error here would enter ln L once for each event."""
     draws = _half_normal_draws(kernel.width, _FINE_POINTS)
-    return np.log([np.exp(kernel.log_narrow(draws, ratio)).mean() for ratio in _FINE_RATIOS])
+    return np.log([np.exp(kernel.log_narrow(draws, ratio)).mean() for ratio in _FINE_RATIOS[:, None]])
 
 
 def _fitted_slopes(table: Table, log_prior: np.ndarray, sector: str, aligned_width: float, factor: float) -> np.ndarray:

@@ -53,7 +53,7 @@ class SpinIntegral(eqx.Module):
         """Sums whose last group has the smoothed efficiency, and a sum of squares that gives its whole variance."""
         function = partial(_integral_and_variance, self.is_average, self.kernel.schedule.on_cpu, variance_gradient)
         moving, fixed = self.kernel.statistics(function, (self.gains, self.errors), constants, smooth)
-        integral, variance = (*moving, *fixed)
+        integral, variance = moving + fixed
         w, w_squared = (sums.w[-1], sums.w_squared[-1]) if self.is_average else (1.0, 0.0)
         last = Sums(w * integral, (w_squared + w**2 * variance) * integral**2)
         return jax.tree.map(lambda each, new: jnp.append(each[:-1] if self.is_average else each, new), sums, last)

@@ -57,7 +57,8 @@ def make_quadrature(
     table = {name: values[rows] for name, values in regression.table.items()}
     own_density = regression.copies[rows] * regression.spin_prior.density(spins_of(table))
     prior = np.where(is_padding, np.inf, table["prior"] * (used / size) / own_density)
-    points, tables, spins = [], [], []
+    tables: list[Table] = []
+    points, spins = [], []
     for sector in sectors:
         count = spinning_points if sector == SPINNING else 1
         for unit in np.moveaxis(lattice(shifts, count), 1, 0):
