@@ -145,7 +145,7 @@ def _binaries(model: Model, rows: Columns, params: Mapping[str, Any], random: np
 
 @partial(jax.jit, static_argnums=0)
 def _weights_by_sector(model: Model, rows: Columns, params: Mapping[str, Any]) -> jax.Array:
-    def at_row(row: Mapping[str, jax.Array], params: Mapping[str, Any]) -> jax.Array:
+    def at_row(row: Mapping[str, Any], params: Mapping[str, Any]) -> jax.Array:
         alone = [{name: row[name] for name in row if name == kept or name not in LACKING} for kept in model.sectors]
         return jnp.stack([sample_weight(model, each, params) for each in alone])
 

@@ -20,7 +20,7 @@ from tiltjax.data.catalog import Event, Table
 from tiltjax.errors import TiltjaxError
 from tiltjax.likelihood.spin_prior import PriorParts, log_coordinates, spins_of
 from tiltjax.results.settings import WIDTH_SETTINGS
-from tiltjax.weights import effective_size, kish_size
+from tiltjax.weights import kish_size
 
 # The wide kernel's widths, in spin magnitude and in chi_eff.
 _WIDE = (0.5, 0.1)
@@ -30,7 +30,7 @@ _RATIOS, _FINE_RATIOS = np.linspace(0, 1, 8), np.linspace(0, 1, 41) ** 2
 _POINTS, _FINE_POINTS = 2**12, 2**17
 _LEAST_ALIGNED_WIDTH = 0.002
 # Whether an event is far from zero spin is judged by this kernel, so that no setting changes the answer.
-_PROBE, _FEWEST_SAMPLES, _WIDENINGS = (0.25, 0.04), 10, (1, 2, 4, 8)
+_PROBE, _FEWEST_SAMPLES, _WIDENINGS = (0.2, 0.02), 5, (1, 2, 4, 8, 16)
 _MOST_STEPS = 50
 _fits: WeakKeyDictionary[Event, dict[tuple[str, float, float], np.ndarray]] = WeakKeyDictionary()
 
@@ -92,7 +92,9 @@ def stand_in(event: Event, sector: str, widths: Widths) -> np.ndarray:
     own = _log_stand_in(event, log_prior, _Kernel(sector, widths.magnitude, widths.aligned), widths.aligned, 1)
     for factor in _WIDENINGS:
         probe = _Kernel(sector, _PROBE[0] * factor, _PROBE[1] * factor)
-        if effective_size(probe.log_height(event.columns) - log_prior) >= _FEWEST_SAMPLES:
+        shares = softmax(probe.log_height(event.columns) - log_prior)
+        offset = shares @ _aligned(event.columns, sector, event.columns["mass_ratio"])
+        if kish_size(shares) >= _FEWEST_SAMPLES and abs(offset) < 2 * probe.aligned:
             break
     if factor == 1:
         return np.exp(own)
