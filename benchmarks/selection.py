@@ -6,6 +6,7 @@ from functools import partial
 import common
 import numpy as np
 
+import tiltjax as tj
 from tiltjax.bench.calls import KINDS, likelihood_call, streams_of
 from tiltjax.likelihood.selection.dependence import choose_selection
 
@@ -16,7 +17,8 @@ def main() -> None:
     arguments = parser.parse_args()
     config = common.config_of(arguments)
     data = config.load_data()
-    raw = config.build_likelihood(config.build_model(), data).with_settings(selection="raw")
+    settings = config.likelihood.keywords() | {"selection": "raw"}
+    raw = tj.Likelihood(config.build_model(), data.events, data.injections, **settings)
     start = time.perf_counter()
     chosen = choose_selection("smoothed", raw.injections, True, len(raw.events))
     print(f"The fit and its test: {time.perf_counter() - start:.1f} s", *chosen.messages)
