@@ -158,6 +158,8 @@ def test_the_stand_in_gives_what_zero_spin_runs_give(name):
         made = tj.simulate(model, truth, events=69, samples=4000, found_injections=40_000, noise=noise, seed=seed)
         exact = tj.Likelihood(model, made.events, replace(made.injections, zero_spin={}))
         estimated = exact.with_settings(events=without_zero_spin_runs(made.events))
+        if not exact.cut.passes(exact.evaluate(points)).any():
+            continue
         plain = estimated.with_settings(zero_spin_width=0.1, zero_spin_aligned_width=np.inf)
         for route, likelihood in {"exact": exact, "stand-in": estimated, "kernel alone": plain}.items():
             found[route, seed] = medians(likelihood, points, shares)
@@ -167,7 +169,7 @@ def test_the_stand_in_gives_what_zero_spin_runs_give(name):
     table = pd.DataFrame(found).T
     shifts = table.sub(table.loc["exact"], level=1).groupby(level=0)
     print(name, table.loc["exact"].mean().round(2).to_dict(), shifts.agg(["mean", "sem", "std"]).round(3), sep="\n")
-    assert pooled.max() < 4.5
+    assert len(table.loc["exact"]) >= 9 and table.notna().all(axis=None) and pooled.max() < 4.5
     assert (shifts.mean().loc["stand-in"].abs() < 0.02).all()
 
 
