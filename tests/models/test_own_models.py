@@ -101,7 +101,7 @@ def gwtc3(folder, name):
     events, injections = tj.load_events(folder / "gwtc3_events.h5"), tj.load_injections(folder / "o1o2o3_injections.h5")
     model = tj.models.power_law_peak() * tj.models.power_law_redshift()
     data = with_azimuths(events, injections) if name == "azimuth" else (events, injections)
-    return tj.Likelihood(model * MODELS[name][0] if MODELS[name][0] else model, *data)
+    return tj.Likelihood(model * MODELS[name][0] if MODELS[name][0] else model, *data, selection="raw")
 
 
 def exact(likelihood, density):
