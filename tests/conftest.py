@@ -16,6 +16,11 @@ def pytest_configure(config):
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that no worker idles at the end."""
+    items.sort(key=lambda item: item.name != "test_the_python_examples_run")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("TILTJAX_DATA"):

@@ -130,8 +130,10 @@ def points_of(model, count=3):
     return [{name: values[row] for name, values in draws.items()} for row in range(count)]
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=pytest.mark.thorough if name == "50 bins" else pytest.mark.slow) for name in MODELS],
+)
 def test_on_gwtc3(name, real_data):
     likelihood = gwtc3(real_data, name)
     masses = {key: TYPICAL[key] for key in likelihood.model.part("mass_1", "mass_ratio", "redshift").parameters}
