@@ -4,9 +4,9 @@ import time
 from functools import partial
 
 import common
-import numpy as np
 
 import tiltjax as tj
+from tiltjax.bench import timing
 from tiltjax.bench.calls import KINDS, likelihood_call, streams_of
 from tiltjax.likelihood.selection.dependence import choose_selection
 
@@ -22,13 +22,14 @@ def main() -> None:
     start = time.perf_counter()
     chosen = choose_selection("smoothed", raw.injections, True, len(raw.events))
     print(f"The fit and its test: {time.perf_counter() - start:.1f} s", *chosen.messages)
-    rivals = (raw, raw.with_settings(selection="smoothed"))
+    rivals = {"raw": raw, "smoothed": raw.with_settings(selection="smoothed")}
     for kind in KINDS:
-        calls = [likelihood_call(each, kind) for each in rivals]
-        turns = [partial(call.seconds_per_point, arguments.duration, streams_of(raw)) for call in calls]
-        seconds = np.array([[turn() for turn in turns] for _ in range(arguments.rounds)])
-        ratios = seconds[:, 1] / seconds[:, 0]
-        print(f"{kind}: {np.median(ratios):.2f} times the plain sum's ({ratios.min():.2f} to {ratios.max():.2f})")
+        timers = {
+            name: partial(likelihood_call(each, kind).seconds_per_point, arguments.duration, streams_of(raw))
+            for name, each in rivals.items()
+        }
+        seconds = timing.interleaved(timers, arguments.rounds)
+        print(f"{kind}, over the plain sum's: {common.ratio_line(timing.ratio(seconds['smoothed'], seconds['raw']))}")
 
 
 if __name__ == "__main__":
