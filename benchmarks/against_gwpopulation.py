@@ -1,7 +1,8 @@
 """The likelihood of lvk-default in tiltjax and in GWPopulation, timed in turns on the same data.
 
 Each library runs in its own process, compiles from nothing, and gets the best of its settings: on a CPU one stream or
-one for each core, on a GPU each batch size. A ratio is the median over rounds of the ratio within a round.
+one for each core, on a GPU each batch size. tiltjax's gradient is also timed as a user's script gets
+it, by `jax.jit(jax.value_and_grad(likelihood))`. A ratio is the median over rounds of the ratio within a round.
 """
 
 import argparse
@@ -17,9 +18,11 @@ from workers import Worker
 
 import tiltjax as tj
 from tiltjax.bench import timing
-from tiltjax.bench.calls import KINDS, as_rows, size_line, typical_points
+from tiltjax.bench.calls import as_rows, size_line, typical_points
 from tiltjax.cli.config import Config
 from tiltjax.kernel.parallel import cores
+
+KINDS = ("value", "gradient", contenders.OWN_JIT)
 
 
 def compare(config: Config, arguments: argparse.Namespace) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from tiltjax.cli.config import Config, Data
 from tiltjax.kernel.schedule import plan_schedule
 
 MODEL = "lvk-default"
+OWN_JIT = "a user's own gradient"
 GRID = (1000, 500)  # GWPopulation's default
 
 
@@ -65,7 +66,16 @@ def tiltjax_on(data: Data, **settings: Any) -> Contender:
     start = time.perf_counter()
     likelihood = tj.Likelihood(tj.preset(MODEL), data.events, data.injections, **settings | {"selection": "raw"})
     counts = size(data.events, data.injections)
-    return Contender(counts, lambda kind, batch: likelihood_call(likelihood, kind, batch), start)
+
+    def make_call(kind: str, batch: int) -> Call:
+        if kind != OWN_JIT:
+            return likelihood_call(likelihood, kind, batch)
+        points = {name: values.astype(np.float32) for name, values in typical_points(likelihood.model, batch).items()}
+        if batch > 1:
+            return Call.compile(jax.vmap(jax.value_and_grad(likelihood)), (points,), batch)
+        return Call.compile(jax.value_and_grad(likelihood), ({name: values[0] for name, values in points.items()},))
+
+    return Contender(counts, make_call, start)
 
 
 def tiltjax(config: Config, schedule: str | None = None) -> Contender:

@@ -14,8 +14,8 @@ import plain_model
 
 import tiltjax as tj
 from tiltjax.bench import timing
-from tiltjax.bench.calls import Call, likelihood_call, size, size_line, streams_of
-from tiltjax.kernel.parallel import in_parallel
+from tiltjax.bench.calls import Call, likelihood_call, size, size_line
+from tiltjax.kernel.parallel import in_parallel, streams_of
 from tiltjax.models import PRESETS
 from tiltjax.simulate import typical_params
 
@@ -48,7 +48,7 @@ def main() -> None:
     compiled: list[Call] = in_parallel(partial(likelihood_call, kind="gradient"), likelihoods.values())
     calls = dict(zip(models, compiled, strict=True))
 
-    streams = streams_of(likelihoods[REFERENCE])
+    streams = streams_of(likelihoods[REFERENCE].schedule)
     timers = {name: partial(call.seconds_per_point, arguments.duration, streams) for name, call in calls.items()}
     times = timing.interleaved(timers, arguments.rounds)
     rows = [

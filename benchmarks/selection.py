@@ -7,7 +7,8 @@ import common
 
 import tiltjax as tj
 from tiltjax.bench import timing
-from tiltjax.bench.calls import KINDS, likelihood_call, streams_of
+from tiltjax.bench.calls import KINDS, likelihood_call
+from tiltjax.kernel.parallel import streams_of
 from tiltjax.likelihood.selection.dependence import choose_selection
 
 
@@ -25,7 +26,7 @@ def main() -> None:
     rivals = {"raw": raw, "smoothed": raw.with_settings(selection="smoothed")}
     for kind in KINDS:
         timers = {
-            name: partial(likelihood_call(each, kind).seconds_per_point, arguments.duration, streams_of(raw))
+            name: partial(likelihood_call(each, kind).seconds_per_point, arguments.duration, streams_of(raw.schedule))
             for name, each in rivals.items()
         }
         seconds = timing.interleaved(timers, arguments.rounds)

@@ -29,6 +29,12 @@ def cache_directory() -> Path:
     return Path(os.environ.get("TILTJAX_CACHE") or default).expanduser()
 
 
+def is_writable(folder: Path) -> bool:
+    """Whether `folder` can be made and written in. Creates nothing."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
+    return existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)
+
+
 def refuse_existing(path: str | os.PathLike[str], overwrite: bool = False) -> None:
     """Stop if writing to `path` would replace something unasked. Call it before long work, too."""
     if not overwrite and os.path.lexists(path):

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
-from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -17,8 +16,9 @@ import tiltjax as tj
 from tests.cli import tiny
 from tests.inference import toys
 from tests.inference.test_resume import COMMAND, LONG
+from tiltjax.inference.explore.anchors import precompile
 from tiltjax.inference.run.context import Context
-from tiltjax.inference.samplers.nuts.rounds import compile_rounds
+from tiltjax.inference.samplers.nuts.sampler import Nuts
 from tiltjax.inference.settings import Settings
 from tiltjax.kernel import parallel
 
@@ -95,22 +95,21 @@ def test_vectorised_chains_sample_the_same_posterior():
 
 
 def test_the_programs_lower_for_cuda_and_never_call_the_host(monkeypatch):
-    random, modules = np.random.default_rng(0), []
+    random, modules = np.random.default_rng(0), {}
     events = {name: tiny.table(random.integers(99)) for name in tiny.NAMES}
     injections = tj.load_injections(
         tiny.table(0) | {"total_generated": 999, "analysis_time": 1}, allow_mismatch="support"
     )
     likelihood = tj.Likelihood(tj.preset("extended"), events, injections, schedule="gpu")
 
-    def lower_for_cuda(function, schedule, batched=parallel.batched):
-        def lower(*arguments):
-            modules.append(batched(function, schedule).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text())
-            return Mock()
+    def lower_for_cuda(function, shared, example, schedule):
+        with jax.enable_x64():
+            traced = parallel.batched(function, schedule).trace(shared, example)
+            modules[function.__qualname__] = traced.lower(lowering_platforms=("cuda",)).as_text()
+        return parallel.batched(function, schedule)
 
-        return Mock(lower=lower)
-
-    monkeypatch.setattr(parallel, "batched", lower_for_cuda)
-    likelihood.compile()
-    compile_rounds(Context(likelihood), Settings(chains=16))
-    assert len(modules) == 2
-    assert all("stablehlo.reduce" in text and "callback" not in text and "lapack" not in text for text in modules)
+    monkeypatch.setattr(parallel, "_compiled", lower_for_cuda)
+    precompile(likelihood)
+    Nuts().prepare(Context(likelihood), Settings(chains=16))
+    assert {"Estimator.estimate_for", "Subsample.estimate_for", "run_round"} <= modules.keys()
+    assert all("callback" not in text and "lapack" not in text for text in modules.values())

@@ -31,9 +31,7 @@ def importance(likelihood, seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", toys.NAMES)
 @pytest.mark.parametrize("method", [bridge, nested, importance])
-def test_stated_errors_hold_up(method, name, request):
-    if (method, name) == (nested, "hard_edge"):
-        request.applymarker(pytest.mark.xfail(reason="The mean is -0.71 on these seeds, and -0.18 on the next 80."))
+def test_stated_errors_hold_up(method, name):
     toy = toys.toy(name)
     values, errors = np.array([method(toy.likelihood, seed) for seed in SEEDS]).T
     pulls = (values - toy.log_evidence) / errors

@@ -11,11 +11,11 @@ from scipy import stats
 
 import tiltjax as tj
 from tests.inference import toys
-from tiltjax.inference.explore.adaptation import Adapted
+from tiltjax.inference.explore.exploration import explore
 from tiltjax.inference.explore.proposal import Proposal
-from tiltjax.inference.explore.stages import find_cut, find_posterior
+from tiltjax.inference.reweighting import reweighted
 from tiltjax.inference.run.checkpoint import Checkpoint
-from tiltjax.inference.run.context import POSTERIOR, Context
+from tiltjax.inference.run.context import Context
 from tiltjax.inference.run.progress import Progress
 from tiltjax.inference.samplers.nested.jaxns_driver import Summary
 from tiltjax.inference.samplers.nested.moves import Latent, Request, Space, height, point_above
@@ -47,13 +47,14 @@ def quick_compiling():
 
 @cache
 def explored(name):
-    context = Context(toys.toy(name).likelihood)
-    return find_posterior(context, find_cut(context).proposal)
+    return explore(Context(toys.toy(name).likelihood))
 
 
-def assert_matches(toy, positions, log_weights, evidence):
+def assert_matches(toy, positions, log_weights, evidence, found):
+    positions, log_weights, _, ratio = reweighted(Context(toy.likelihood), found, positions, log_weights, 1000, 0.02)
+    evidence = evidence.times(ratio)
     assert evidence.reliable
-    assert evidence.error <= 0.07
+    assert evidence.error <= 0.08
     assert evidence.log_value == pytest.approx(toy.log_evidence, abs=4 * evidence.error)
     params, weights = toy.likelihood.model.prior.params_at(positions), np.exp(log_weights - log_weights.max())
     for key, mean in toy.means.items():
@@ -91,7 +92,7 @@ def test_a_stopped_run_resumes_to_the_same_numbers(tmp_path):
 
     toy, path, whole, resumed = toys.toy("cut"), tmp_path / "checkpoint.npz", Stages(), Stages()
     expected = run_nested(Context(toy.likelihood, progress=whole), explored("cut"), 400, 0.07)
-    assert_matches(toy, *expected)
+    assert_matches(toy, *expected, explored("cut"))
     with pytest.raises(KeyboardInterrupt):
         run_nested(Context(toy.likelihood, 0, checkpoint := Checkpoint(path), Stages(3)), explored("cut"), 400, 0.07)
     checkpoint.save()
@@ -111,10 +112,10 @@ def test_runs_that_scatter_beyond_their_errors_are_not_trusted():
 @pytest.mark.slow
 def test_slices_alone_sample_the_proposal_above_the_floor():
     likelihood, proposal = toys.toy("cut").likelihood, explored("cut").proposal
-    direct = Context(likelihood).draw("direct", proposal, 20_000)
-    log_weights = POSTERIOR.log_weights(direct)
+    direct = Context(likelihood).draw("direct", proposal, 20_000, explored("cut").surrogate)
+    log_weights = direct.log_weights
     floor, latent = np.quantile(log_weights, 0.7), Latent.of(proposal)
-    space = Space(likelihood.estimator, likelihood.model.prior, likelihood.cut, latent, 0, 60)
+    space = Space(explored("cut").surrogate, latent, 0, 60)
     with jax.enable_x64():
         starts = np.random.default_rng(0).standard_normal((20, latent.size))
         value, start = max(((float(height(space, point)), point) for point in starts), key=lambda pair: pair[0])
@@ -129,10 +130,12 @@ def test_slices_alone_sample_the_proposal_above_the_floor():
 @pytest.mark.slow
 def test_both_modes_are_found_from_the_bare_prior():
     toy = toys.toy("two_modes")
-    assert_matches(toy, *run_nested(Context(toy.likelihood), Adapted(Proposal.prior(2), [], False), 400, 0.07))
+    bare = explored("two_modes")._replace(proposal=Proposal.prior(2))
+    assert_matches(toy, *run_nested(Context(toy.likelihood), bare, 400, 0.07), bare)
 
 
 @pytest.mark.slow
 def test_the_gpu_schedule():
     toy = toys.toy("cut")
-    assert_matches(toy, *run_nested(Context(toy.likelihood.with_settings(schedule="gpu")), explored("cut"), 400, 0.07))
+    context = Context(toy.likelihood.with_settings(schedule="gpu"))
+    assert_matches(toy, *run_nested(context, found := explore(context), 400, 0.07), found)

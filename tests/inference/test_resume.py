@@ -69,6 +69,13 @@ def test_a_checkpoint_of_another_run_or_a_damaged_one_is_refused(tmp_path):
     ):
         with pytest.raises(tj.TiltjaxError, match=f"differs in: .*{what}"):
             tj.sample(other, seed, checkpoint=tmp_path)
+    np.savez(
+        tmp_path / "older",
+        **{key: array for key, array in np.load(tmp_path / "checkpoint.npz").items() if key != "format"},
+    )
+    (tmp_path / "older.npz").replace(tmp_path / "checkpoint.npz")
+    with pytest.raises(tj.TiltjaxError, match="another version of tiltjax"):
+        tj.sample(likelihood, checkpoint=tmp_path)
     (tmp_path / "checkpoint.npz").write_bytes((tmp_path / "checkpoint.npz").read_bytes()[:-500])
     with pytest.raises(tj.TiltjaxError, match="damaged"):
         tj.sample(likelihood, checkpoint=tmp_path)
@@ -79,7 +86,7 @@ def test_a_run_resumes_with_more_draws_but_not_with_other_values_of_the_likeliho
     assert not tj.sample(likelihood, np.int64(1), max_draws=20, progress=False, checkpoint=tmp_path).converged
     assert tj.sample(likelihood, 1, progress=False, checkpoint=tmp_path).converged
     arrays = dict(np.load(path))
-    arrays["chains/0/0/offers:log_likelihood"] += 0.1
+    arrays["exploring 0/anchors:log_likelihood"] += 0.1
     np.savez(path, **arrays)
     with pytest.raises(tj.TiltjaxError, match="has changed since its checkpoint"):
         tj.sample(likelihood, 1, progress=False, checkpoint=tmp_path)

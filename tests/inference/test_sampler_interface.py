@@ -19,17 +19,16 @@ from tiltjax.results.diagnostics import ess_mean
 REJECTION = """
 import numpy as np
 
-from tiltjax.inference.evidence.importance import mean_weight
+from tiltjax.inference.evidence.integral import mean_weight
 from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.fit import Fit
-from tiltjax.inference.run.context import POSTERIOR
 from tiltjax.inference.samplers.base import Sampler
 
 
 class Rejection(Sampler):
     def run(self, context, explored, settings, evidence_error):
         points = context.draw("rejection", Proposal.prior(context.size), 150_000)
-        log_weights = POSTERIOR.log_weights(points)
+        log_weights = points.log_weights
         kept = context.random("keeping").random(len(log_weights)) < np.exp(log_weights - log_weights.max())
         enough = bool(kept.sum() >= settings.min_ess)
         return Fit("rejection", points.positions[kept][None], enough, mean_weight(log_weights))
@@ -106,14 +105,13 @@ def test_an_unknown_method_is_refused_without_jax(tmp_path):
     ],
 )
 def test_bad_settings_are_refused_before_any_work(keywords, message, monkeypatch):
-    monkeypatch.setattr("tiltjax.inference.sampling.find_cut", None)
+    monkeypatch.setattr("tiltjax.inference.sampling.explore", None)
     with pytest.raises(tj.TiltjaxError, match=message):
         tj.sample(toys.toy("cut").likelihood, **keywords)
 
 
 @pytest.mark.slow
-def test_without_exploring_the_posterior_is_right_and_there_is_no_evidence(monkeypatch, tmp_path):
-    monkeypatch.setattr("tiltjax.inference.sampling.find_cut", None)
+def test_without_exploring_the_posterior_is_right_and_there_is_no_evidence(tmp_path):
     toy = toys.toy("cut")
     text = "[sampler]\nexplore = false\nmin_ess = 2000\nstart = { mu_chi = 0.4, sigma_chi = 0.2, mu_spin = 0.2 }"
     keywords = parse_config(tomllib.loads(text), tmp_path / "config.toml").sampler.checked_keywords()
@@ -131,7 +129,7 @@ def test_chains_begin_at_the_start(monkeypatch):
     def stop(context, settings, key, chains, *_, **__):
         raise StopIteration(context.likelihood.model.prior.params_at(chains.positions))
 
-    monkeypatch.setattr("tiltjax.inference.samplers.nuts.chains.warm_up", stop)
+    monkeypatch.setattr("tiltjax.inference.samplers.nuts.warm_up.advance", stop)
     with pytest.raises(StopIteration) as stopped:
         tj.sample(toys.toy("cut").likelihood, start=START, progress=False)
     for name, value in START.items():

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tiltjax.analysis.information import InformationLost, information_lost
 from tiltjax.analysis.matching import DRAWS, estimates_of, matched, refit, require_same_data
+from tiltjax.borrowed_settings import borrowed_settings
 from tiltjax.errors import TiltjaxError
 from tiltjax.likelihood.cuts import CUTS, Cut, make_cut
 from tiltjax.likelihood.estimate import Estimate
@@ -48,6 +49,7 @@ class Audit:
     __repr__ = __str__
 
 
+@borrowed_settings()
 def audit(
     result: Result,
     likelihood: Likelihood,

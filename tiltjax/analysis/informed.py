@@ -14,9 +14,9 @@ from tiltjax.analysis.matching import matched
 from tiltjax.analysis.quantities import columns_of, quantities_of, require_quantities, value_of
 from tiltjax.columns import SPIN_COLUMNS, in_order
 from tiltjax.errors import TiltjaxError
-from tiltjax.likelihood.estimator import sample_weight
 from tiltjax.likelihood.hierarchical import Likelihood
 from tiltjax.likelihood.mc_covariance import row_shares_at
+from tiltjax.likelihood.population import sample_weight
 from tiltjax.likelihood.sample_sets import SampleSet
 from tiltjax.models import Model
 from tiltjax.models.factors import LACKING, SPINNING, absent

@@ -12,11 +12,11 @@ from jax import Array
 
 from tiltjax.bench.timing import seconds_per_call
 from tiltjax.data import Events, Injections
-from tiltjax.kernel.parallel import cores
 from tiltjax.kernel.schedule import Schedule
 from tiltjax.likelihood.estimator import Estimator
 from tiltjax.likelihood.hierarchical import Likelihood
-from tiltjax.likelihood.surrogate import Surrogate
+from tiltjax.likelihood.subsample.choice import placeholder
+from tiltjax.likelihood.subsample.surrogate import SoftCut, Surrogate
 from tiltjax.models import Model
 from tiltjax.simulate import typical_params
 
@@ -69,12 +69,6 @@ def size_line(size: Mapping[str, Any]) -> str:
     return "{events:,} events with {samples:,} samples and {injections:,} injections".format(**size)
 
 
-def streams_of(likelihood: Likelihood) -> int:
-    """As in a run: one for each core, or one for a whole accelerator."""
-    schedule = likelihood.schedule
-    return cores() if schedule.on_cpu and len(schedule.placement.devices) == 1 else 1
-
-
 def typical_points(model: Model, count: int, seed: int = 0) -> dict[str, np.ndarray]:
     """Points close to the model's typical parameters, where a sampler spends its time."""
     centre = _typical_position(model)
@@ -82,8 +76,9 @@ def typical_points(model: Model, count: int, seed: int = 0) -> dict[str, np.ndar
 
 
 def likelihood_call(likelihood: Likelihood, kind: str, batch: int = 1) -> Call:
-    """One of `KINDS`: ln L; ln L with its gradient; or a step of NUTS, which adds smoothed edges and soft walls."""
-    target = Surrogate(likelihood.estimator, likelihood.cut) if kind == "sampler gradient" else likelihood
+    """One of `KINDS`: ln L; ln L with its gradient; or a step of NUTS, which needs only a subsample."""
+    estimator, cut = likelihood.estimator, likelihood.cut
+    target = Surrogate(placeholder(estimator), SoftCut.of(cut)) if kind == "sampler gradient" else likelihood
     return _call(type(target).__call__, target, likelihood.model, kind != "value", likelihood.schedule, batch)
 
 

@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 
 from tiltjax.bench import timing
-from tiltjax.bench.calls import KINDS, Call, factor_call, likelihood_call, problem, streams_of
+from tiltjax.bench.calls import KINDS, Call, factor_call, likelihood_call, problem
 from tiltjax.bench.speed import Speed
 from tiltjax.errors import TiltjaxError, unknown_name
+from tiltjax.kernel.parallel import streams_of
 from tiltjax.likelihood.hierarchical import Likelihood
 from tiltjax.models.factors import multiplicands
 
 PRECISIONS = ("float32", "float64")
 _ROUNDS = 3
-# What a converged run of the quickstart takes with its evidence, over its 9 free parameters.
-_CALLS_PER_PARAMETER = {"value": 1700, "sampler gradient": 600}
+# Roughly what a run takes. The subsample's many values count as a quarter of a gradient each.
+_FULL_VALUES, _GRADIENTS_PER_PARAMETER = 2000, 4000
 
 
 def benchmark(
@@ -38,7 +39,7 @@ def benchmark(
     """
     _check(likelihood, batches or (), precisions, duration)
     batches = sorted(set(batches or (1, likelihood.schedule.batch)))
-    own, streams = likelihood.precision, streams_of(likelihood)
+    own, streams = likelihood.precision, streams_of(likelihood.schedule)
     variants = {own: likelihood}
     for precision in set(precisions) - {own}:
         variant = likelihood.with_settings(precision=precision)
@@ -83,8 +84,8 @@ def benchmark(
 
 
 def _projection(timings: pd.DataFrame, parameters: int) -> dict[str, float]:
-    fastest = timings.sort_values("seconds").groupby("kind").first().loc[list(_CALLS_PER_PARAMETER)]
-    counts = parameters * pd.Series(_CALLS_PER_PARAMETER)
+    counts = pd.Series({"value": _FULL_VALUES, "sampler gradient": parameters * _GRADIENTS_PER_PARAMETER})
+    fastest = timings.sort_values("seconds").groupby("kind").first().loc[counts.index]
     return {
         "values": int(counts["value"]),
         "gradients": int(counts["sampler gradient"]),

@@ -19,9 +19,10 @@ from tiltjax.cli.models import models
 from tiltjax.cli.prepare import prepare
 from tiltjax.cli.report import report
 from tiltjax.cli.run import run
-from tiltjax.cli.runtime import repair_compilation_cache, use_compilation_cache
+from tiltjax.cli.runtime import use_compilation_cache
 from tiltjax.cli.simulate import simulate
 from tiltjax.cli.submit import submit
+from tiltjax.compilation_cache import repaired
 from tiltjax.errors import Preempted, TiltjaxError
 from tiltjax.signals import exit_now, exit_on_signals, stop_message
 from tiltjax.statuses import BAD_INPUT, INTERRUPTED, PREEMPTED
@@ -90,7 +91,7 @@ for _command in COMMANDS:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    if not repair_compilation_cache(str(message)):
+    if not repaired(str(message)):
         print(f"Warning: {message}", file=sys.stderr)
 
 

@@ -1,38 +1,18 @@
 """What a command settles before JAX starts: its compilation cache, and the other processes of a run."""
 
 import os
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
+from tiltjax.compilation_cache import cache_settings
 from tiltjax.errors import TiltjaxError
-from tiltjax.files import cache_directory, exclusive_use
-
-_CACHE_BYTES = 2 * 10**9
+from tiltjax.files import exclusive_use, is_writable
 
 
 def use_compilation_cache() -> None:
-    """Unless the user has chosen a cache, or ours cannot be written."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and is_writable(folder := cache_directory() / "compiled"):
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
-
-
-def repair_compilation_cache(warning: str) -> bool:
-    """Empty our cache if JAX's `warning` says that it is damaged, and tell whether it did.
-
-    JAX writes entries in place and never replaces one, so a full disk or a kill would leave them broken for good.
-    """
-    folder = cache_directory() / "compiled"
-    is_damage = re.match("Error (reading|writing) persistent compilation cache", warning) and "Timeout" not in warning
-    if not is_damage or os.environ.get("JAX_COMPILATION_CACHE_DIR") != str(folder):
-        return False
-    for entry in (*folder.glob("*-cache"), *folder.glob("*-atime")):
-        with suppress(OSError):
-            entry.unlink()
-    return True
+    """For the whole of a command."""
+    os.environ.update({name.upper(): str(value) for name, value in cache_settings().items()})
 
 
 def join_processes() -> None:
@@ -63,12 +43,6 @@ def holding(folder: Path) -> Iterator[bool]:
             yield True
     else:
         yield False
-
-
-def is_writable(folder: Path) -> bool:
-    """Whether `folder` can be made and written in. Creates nothing."""
-    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
-    return existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)
 
 
 def require_writable(folder: Path) -> None:

@@ -14,14 +14,17 @@ from typing import Any
 import jax
 import numpy as np
 
+from tiltjax.borrowed_settings import borrowed_settings
 from tiltjax.comparison.across_models import data_errors, lifted_maxima
+from tiltjax.comparison.other_cuts import under_other_cuts
 from tiltjax.comparison.store import Store, require_distinct
 from tiltjax.comparison.table import Comparison
-from tiltjax.comparison.warm_start import carry_over, shared_run, under_other_cuts
+from tiltjax.comparison.warm_start import carry_over, shared_run
 from tiltjax.data import load_events, load_injections
 from tiltjax.data.redshifts import in_planck15
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.files import exclusive_use
+from tiltjax.inference.explore.anchors import precompile
 from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.fit import identity, make_result
 from tiltjax.inference.optimize.maximum import maximise
@@ -40,6 +43,7 @@ _REFERENCE_PART = 0.4
 _ROWS_KEPT_IN_MEMORY = 10**7
 
 
+@borrowed_settings()
 def compare(
     models: Sequence[Model | str | Result] | Mapping[str, Model | str | Result],
     events: Any = None,
@@ -131,12 +135,12 @@ class _Runner:
             # Steps saved from another start must not be taken for these.
             from_start = context.within(f"shared {zlib.crc32(start.posterior.means.tobytes()) if start else ''}")
             if start and (shared := shared_run(from_start, start, error, settings.min_weighted_ess)):
-                context, fit, learnt = from_start, shared, {}
+                context, (fit, proposals), learnt = from_start, shared, {}
             else:
-                fit, proposals = full_run(context, settings, error)
+                fit, proposals = full_run(context, settings, error, error)
                 learnt = {"proposals": proposals}
             result = make_result(context, fit, settings)
-            other_cuts = under_other_cuts(context, fit)
+            other_cuts = under_other_cuts(context, fit, proposals.posterior)
             best = maximise(
                 context, fit.positions.reshape(-1, context.size), result.sample_stats["log_likelihood"].values.ravel()
             )
@@ -188,7 +192,7 @@ def _prepared_ahead(names: Iterable[str], build: Callable[[str], Likelihood]) ->
 
     def prepare(name: str) -> tuple[str, Likelihood]:
         likelihood = build(name)
-        likelihood.compile()
+        precompile(likelihood)
         return name, likelihood
 
     if jax.process_count() > 1:

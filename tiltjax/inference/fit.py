@@ -9,8 +9,8 @@ import numpy as np
 
 from tiltjax.data import fingerprint
 from tiltjax.inference.evidence.integral import UNKNOWN, Integral
-from tiltjax.inference.explore.proposal import Proposal
-from tiltjax.inference.run.context import Context, Points
+from tiltjax.inference.reweighting import Reweighted, resampled
+from tiltjax.inference.run.context import Context
 from tiltjax.inference.settings import Settings
 from tiltjax.likelihood.estimate import Estimate
 from tiltjax.likelihood.hierarchical import Likelihood
@@ -18,16 +18,17 @@ from tiltjax.likelihood.verification import POINTS
 from tiltjax.likelihood.zero_spin import route_of, width_record
 from tiltjax.results import Result
 from tiltjax.results.model_record import record_of
+from tiltjax.results.result import by_event
 from tiltjax.results.settings import unused_settings
-from tiltjax.weights import kish_size
+from tiltjax.weights import effective_size
 
 
 @dataclass(frozen=True)
 class Fit:
     """`positions` are equally weighted, over (chain, draw). `prior_share` is that which passes the cut.
 
-    R-hat is reported only for `markov_chains`. A sampler may hand back a better `proposal` than it was given, and
-    `proposal_draws` that it has evaluated, for later steps to reuse.
+    R-hat is reported only for `markov_chains`. `estimate` is the full data's at the positions, one chain after
+    another, if the sampler has it.
     """
 
     method: str
@@ -38,31 +39,28 @@ class Fit:
     sampler_stats: Mapping[str, np.ndarray] = field(default_factory=dict)
     messages: tuple[str, ...] = ()
     markov_chains: bool = False
-    proposal: Proposal | None = None
-    proposal_draws: Points | None = None
+    estimate: Estimate | None = None
+    attrs: Mapping[str, Any] = field(default_factory=dict)
 
 
-def resampled(positions: np.ndarray, log_weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """One chain of equally weighted draws, twice as many as their effective sample size.
-
-    Copies of a draw stay side by side, so that the usual diagnostics see them.
-    """
-    order = random.permutation(len(positions))
-    weights = np.exp(log_weights - log_weights.max())[order]
-    count = math.ceil(2 * kish_size(weights))
-    marks = (np.arange(count) + random.random()) / count
-    return positions[
-        order[np.searchsorted(np.cumsum(weights) / weights.sum(), marks, side="right").clip(max=len(order) - 1)]
-    ][None]
+def weighted_fit(context: Context, method: str, draws: Reweighted, evidence: Integral, min_ess: int) -> Fit:
+    """One chain of equally weighted draws, twice as many as their effective sample size."""
+    random, size = context.random("resampling"), effective_size(draws.log_weights)
+    order = random.permutation(len(draws.positions))
+    rows = order[resampled(draws.log_weights[order], math.ceil(2 * size), random)]
+    converged = evidence.reliable and size >= min_ess
+    return Fit(method, draws.positions[rows][None], converged, evidence, estimate=draws.estimate.at(rows))
 
 
 def make_result(context: Context, fit: Fit, settings: Settings) -> Result:
     """`settings` are as the user gave them, so that a refit can repeat them on another machine."""
     context.progress.update("finishing")
     likelihood, cut = context.likelihood, context.likelihood.cut
-    params, estimate = likelihood.model.prior.params_at(fit.positions), context.estimate(fit.positions)
+    params, shape = likelihood.model.prior.params_at(fit.positions), fit.positions.shape[:2]
+    estimate = fit.estimate or context.estimate(fit.positions.reshape(-1, context.size))
+    estimate = estimate.at(np.arange(math.prod(shape)).reshape(shape))
     rates = likelihood.draw_rates(params, context.seed, estimate.efficiency)
-    margins, shape = cut.margins(estimate), fit.positions.shape[:2]
+    margins = cut.margins(estimate)
     stats = {"n_steps": np.zeros(shape, int), "diverging": np.zeros(shape, bool), **fit.sampler_stats}
     for name in ("log_likelihood", "variance", "selection_variance", "injection_n_eff", "efficiency"):
         stats[name] = getattr(estimate, name)
@@ -88,8 +86,12 @@ def make_result(context: Context, fit: Fit, settings: Settings) -> Result:
         "precision": likelihood.precision,
         **_evidence_attrs(fit.evidence, fit.prior_share),
         **zero_spin,
+        **fit.attrs,
     }
-    return Result(params | ({} if rates is None else {"rate": rates}), stats, attrs, likelihood.model)
+    pointwise = by_event(
+        estimate.event_log_likelihood - np.log(estimate.efficiency)[..., None], list(likelihood.events)
+    )
+    return Result(params | ({} if rates is None else {"rate": rates}), stats, attrs, likelihood.model, pointwise)
 
 
 def _precision_messages(likelihood: Likelihood, positions: np.ndarray, estimate: Estimate) -> list[str]:

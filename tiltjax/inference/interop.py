@@ -9,8 +9,8 @@ from jax import Array
 from tiltjax.inference.explore.proposal import log_prior
 from tiltjax.likelihood.cuts import Cut
 from tiltjax.likelihood.estimator import Estimator
+from tiltjax.likelihood.guided import FORBIDDEN, guided_estimate
 from tiltjax.likelihood.hierarchical import Likelihood
-from tiltjax.likelihood.surrogate import FORBIDDEN, Surrogate
 from tiltjax.models.domain import breaks_constraints
 from tiltjax.models.joint_prior import Params
 
@@ -22,7 +22,7 @@ class _GuidedQuantity:
 
     def __call__(self, estimator: Estimator, params: Mapping[str, Array]) -> Array:
         penalty = jnp.where(breaks_constraints(estimator.model, params), FORBIDDEN, 0.0)
-        return Surrogate(estimator, self.cut)(params, self.exact) - penalty
+        return guided_estimate(estimator, self.cut, params, self.exact) - penalty
 
 
 def guided_log_likelihood(likelihood: Likelihood, params: Params, exact: bool = True) -> Array:

@@ -16,8 +16,9 @@ import numpyro
 from jax import Array
 from numpyro.distributions import ImproperUniform, biject_to, constraints, transforms
 
-from tiltjax.inference.explore.stages import find_cut, find_posterior
-from tiltjax.inference.run.context import POSTERIOR, Context, Points
+from tiltjax.borrowed_settings import borrowed_settings
+from tiltjax.inference.explore.exploration import explore
+from tiltjax.inference.run.context import Context
 from tiltjax.likelihood.hierarchical import Likelihood
 from tiltjax.models import Model
 from tiltjax.models.constraints import Between, Simplex
@@ -79,12 +80,15 @@ def sample_parameters(likelihood: Likelihood) -> dict[str, Array]:
     return params
 
 
+@borrowed_settings()
 def _find_shifts(likelihood: Likelihood) -> dict[str, transforms.AffineTransform]:
-    """Explore as `tj.sample` does. Of the draws with the most weight, the centre is the one deepest inside the cut."""
+    """Explore as `tj.sample` does. Of some particles, the centre is the one deepest inside the cut."""
     context, model = Context(likelihood), likelihood.model
-    points = Points.join(find_posterior(context, find_cut(context).proposal).batches[-3:])
-    heaviest = np.argsort(-POSTERIOR.log_weights(points))[:_CANDIDATES]
-    deepest, draws = POSTERIOR.margins(points)[heaviest].argmax(), model.prior.params_at(points.positions[heaviest])
+    positions = context.random("candidates").permutation(explore(context).flat)[:_CANDIDATES]
+    deepest, draws = (
+        likelihood.cut.margins(context.estimate(positions)).min(-1).argmax(),
+        model.prior.params_at(positions),
+    )
     hubs = [rule.hub for rule in model.constraints if isinstance(rule, Between)]
     shifts: dict[str, transforms.AffineTransform] = {}
     for name in sorted(draws, key=lambda name: name not in hubs):

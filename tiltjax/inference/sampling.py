@@ -1,16 +1,20 @@
 """`tj.sample`: a posterior and its evidence."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
+from tiltjax.borrowed_settings import borrowed_settings
 from tiltjax.errors import TiltjaxError
 from tiltjax.inference.evidence.integral import UNKNOWN
+from tiltjax.inference.evidence.prior_share import prior_share
+from tiltjax.inference.explore.exploration import Explored, explore
 from tiltjax.inference.explore.proposal import Proposal
-from tiltjax.inference.explore.stages import find_cut, find_posterior, prior_share
 from tiltjax.inference.fit import Fit, identity, make_result
+from tiltjax.inference.reweighting import PoorSurrogate
 from tiltjax.inference.run.checkpoint import is_writer, open_checkpoint
 from tiltjax.inference.run.context import Context
 from tiltjax.inference.run.progress import show_progress
@@ -20,6 +24,8 @@ from tiltjax.inference.start import around, start_position
 from tiltjax.likelihood.hierarchical import Likelihood
 from tiltjax.results import Result
 
+_WIDENING = 1.2
+_SHARE_ERROR = 0.08
 _UNEXPLORED = (
     "The exploration was skipped, so the chains may have missed modes far from their start. For that reason there is "
     "no ln Z and no prior share."
@@ -33,6 +39,7 @@ class Proposals(NamedTuple):
     posterior: Proposal
 
 
+@borrowed_settings()
 def sample(
     likelihood: Likelihood,
     seed: int = 0,
@@ -119,26 +126,51 @@ def run_identity(likelihood: Likelihood, seed: int = 0, evidence: bool = True, *
     return identity(likelihood, seed=seed, evidence=evidence, **Settings(**settings).identity(likelihood.schedule))
 
 
-def full_run(context: Context, settings: Settings, evidence_error: float | None) -> tuple[Fit, Proposals]:
-    """From the prior to a posterior and, unless `evidence_error` is None, an evidence about that precise."""
+def full_run(
+    context: Context, settings: Settings, evidence_error: float | None, share_error: float = _SHARE_ERROR
+) -> tuple[Fit, Proposals]:
+    """From the prior to a posterior and, unless `evidence_error` is None, an evidence and a prior share."""
     sampler, background = sampler_named(settings.method), ThreadPoolExecutor(1)
-    inside = find_cut(context)
     preparing = background.submit(sampler.prepare, context, settings)
     background.shutdown(wait=False)
-    explored = find_posterior(context, inside.proposal)
-    share, inside_cut = UNKNOWN, inside.proposal
-    if evidence_error is not None:
-        share, _, inside_cut = prior_share(context, inside, evidence_error)
+    explored = explore(context)
+    share, inside_cut = (UNKNOWN, explored.proposal) if evidence_error is None else prior_share(context, share_error)
     if not preparing.done():
         context.progress.update("compiling")
     preparing.result()
-    fit = sampler.run(context, explored, settings, evidence_error)
-    proposal = fit.proposal or explored.proposal
-    return replace(fit, prior_share=share, proposal=proposal), Proposals(inside_cut, proposal)
+    fit, explored = with_good_surrogate(
+        context, explored, partial(sampler.run, settings=settings, evidence_error=evidence_error)
+    )
+    return replace(with_doubts(fit, explored), prior_share=share), Proposals(inside_cut, explored.proposal)
+
+
+def with_good_surrogate[Outcome](
+    context: Context, explored: Explored, run: Callable[[Context, Explored], Outcome]
+) -> tuple[Outcome, Explored]:
+    """`run`, and again with a larger subsample whenever reweighting shows the need, up to all of the data."""
+    while True:
+        try:
+            return run(context, explored), explored
+        except PoorSurrogate as poor:
+            context, cut = context.within("larger subsample"), explored.surrogate.soft_cut.cut
+            nearby = explore(context, explored.proposal.widened(_WIDENING), cut, 2 * explored.scale, poor.positions)
+            explored = nearby._replace(doubts=explored.doubts or nearby.doubts)
+
+
+def with_doubts(fit: Fit, explored: Explored) -> Fit:
+    """A run has not converged, and has no evidence, if its independent populations disagree."""
+    if not explored.doubts:
+        return fit
+    message = (
+        f"Independent populations of particles still disagree after more effort: {' and '.join(explored.doubts)}. "
+        "Modes may be missing or out of proportion, so there is no ln Z. Fit each mode apart, with narrower priors."
+    )
+    return replace(fit, converged=False, evidence=UNKNOWN, messages=(*fit.messages, message))
 
 
 def _unexplored_run(context: Context, settings: Settings) -> Fit:
     assert settings.start is not None
-    nearby = around(start_position(context.likelihood, settings.start))
-    fit = sampler_named(settings.method).run(context, nearby, settings, None)
+    nearby = explore(context, around(start_position(context.likelihood, settings.start)))
+    run = partial(sampler_named(settings.method).run, settings=settings, evidence_error=None)
+    fit = with_doubts(*with_good_surrogate(context, nearby, run))
     return replace(fit, evidence=UNKNOWN, messages=(*fit.messages, _UNEXPLORED))

@@ -73,7 +73,7 @@ class Settings:
             start_position(likelihood, self.start)
 
     def chains_on(self, schedule: Schedule) -> int:
-        devices = schedule.placement.point_shards
+        devices = len(schedule.placement.devices)
         streams = min(cores(), 8) if devices == 1 else devices
         return self.chains or (max(4, streams) if schedule.on_cpu else max(16, 4 * devices))
 

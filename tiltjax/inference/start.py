@@ -7,12 +7,12 @@ import jax
 import numpy as np
 
 from tiltjax.errors import TiltjaxError, unknown_name
-from tiltjax.inference.explore.adaptation import Adapted
 from tiltjax.inference.explore.proposal import Proposal
+from tiltjax.inference.explore.warp import no_warp
 from tiltjax.likelihood.hierarchical import Likelihood
 from tiltjax.models import Model
 
-_WIDTH = 0.1  # of the prior's
+_WIDTH = 0.3  # of the prior's
 
 
 def as_numbers(start: Any) -> dict[str, Any]:
@@ -69,7 +69,7 @@ def start_position(likelihood: Likelihood, start: Mapping[str, Any]) -> np.ndarr
     return position
 
 
-def around(position: np.ndarray) -> Adapted:
-    """In place of the exploration's outcome, a narrow proposal at `position`, for warm-up to widen."""
-    prior = Proposal.prior(len(position))
-    return Adapted(Proposal.of(prior.shares, prior.means + position, _WIDTH**2 * prior.scales, prior.warp), [], False)
+def around(position: np.ndarray) -> Proposal:
+    """In place of the prior, a narrow start for the exploration, from which it spreads over one mode."""
+    size = len(position)
+    return Proposal(np.array([0.0, -np.inf]), position[None], np.eye(size)[None] / _WIDTH, no_warp(size))

@@ -33,34 +33,53 @@ def in_parallel[Item, Output](
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def streams_of(schedule: Schedule) -> int:
+    """One for each core. Devices that talk to each other must all get their calls in one order."""
+    return cores() if schedule.on_cpu and len(schedule.placement.devices) == 1 else 1
+
+
 def map_points[Output](
-    function: Callable[[Any, Any], Output], shared: Any, points: Any, schedule: Schedule, batch: int | None = None
+    function: Callable[[Any, Any], Output],
+    shared: Any,
+    points: Any,
+    schedule: Schedule,
+    batch: int | None = None,
+    first: tuple[Callable[[Any, Any], Any], Any] | None = None,
 ) -> Output:
     """`function(shared, point)` along the first axis of the pytree `points`, as NumPy arrays.
 
-    Each device takes `batch` points a call, so that any number of points needs one compilation.
+    Each device takes `batch` points a call, so that any number of points needs one compilation. `first` is another
+    function with its shared argument, compiled apart, through which the points pass before.
     """
     size, step = len(jax.tree.leaves(points)[0]), (batch or schedule.batch) * schedule.placement.point_shards
-    compiled = compile_map(function, shared, points, schedule, batch)
 
-    def run_batch(start: int) -> Output:
+    def inputs(start: int) -> Any:
         rows = np.minimum(np.arange(start, start + step), size - 1)
-        return compiled(shared, jax.tree.map(lambda array: array[rows], points))
+        return before(jax.tree.map(lambda array: array[rows], points))
 
-    # Devices that talk to each other must all get their calls in one order.
-    streams = cores() if schedule.on_cpu and len(schedule.placement.devices) == 1 else 1
-    parts = in_parallel(run_batch, range(0, size, step), streams)
+    before = partial(compile_map(*first, points, schedule, batch), first[1]) if first else lambda some: some
+    with jax.enable_x64():
+        example = inputs(0)
+    compiled = _compiled(function, shared, example, schedule)
+    parts = in_parallel(
+        lambda start: compiled(shared, inputs(start) if start else example), range(0, size, step), streams_of(schedule)
+    )
     return jax.tree.map(lambda *part: np.concatenate(part)[:size], *parts)
 
 
 def compile_map(
     function: Callable[[Any, Any], Any], shared: Any, points: Any, schedule: Schedule, batch: int | None = None
 ) -> Callable[[Any, Any], Any]:
-    """One call of `map_points`, compiled once and not by each of its threads."""
+    """One call of `map_points`, compiled ahead of its use."""
     rows = np.zeros((batch or schedule.batch) * schedule.placement.point_shards, int)
+    return _compiled(function, shared, jax.tree.map(lambda array: array[rows], points), schedule)
+
+
+def _compiled(function: Callable[[Any, Any], Any], shared: Any, example: Any, schedule: Schedule) -> Any:
+    """Compiled once here, and not by each thread that calls it."""
     mapped = batched(function, schedule)
     with jax.enable_x64():
-        mapped.lower(shared, jax.tree.map(lambda array: array[rows], points)).compile()
+        mapped.lower(shared, example).compile()
     return mapped
 
 
@@ -69,4 +88,4 @@ def batched(function: Callable[[Any, Any], Any], schedule: Schedule) -> Any:
     def on_one_device(shared: Any, points: Any) -> Any:
         return schedule.over_points(partial(function, shared))(points)
 
-    return jax.jit(schedule.placement.over_points(on_one_device), compiler_options=schedule.compiler_options)
+    return jax.jit(schedule.placement.over_points(on_one_device), compiler_options=schedule.stream_options)

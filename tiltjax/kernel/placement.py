@@ -39,6 +39,11 @@ class Placement:
     def _mesh(self) -> Mesh:
         return Mesh(np.array(self.devices), (_AXIS,))
 
+    @property
+    def everywhere(self) -> Any:
+        """The sharding of an array that every device holds whole."""
+        return NamedSharding(self._mesh, PartitionSpec())
+
     def put(self, array: np.ndarray, is_data: bool = False) -> Array:
         """Copy an array to the devices. Data may be split along their first axis."""
         if len(self.devices) == 1:

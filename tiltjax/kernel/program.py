@@ -69,7 +69,7 @@ class Program:
         return values[: len(self._varying)], values[len(self._varying) :]
 
     def value(
-        self, varying: Sequence[Array], steady: Sequence[Array], columns: Sequence[Array], smooth: bool, on_cpu: bool
+        self, varying: Sequence[Array], steady: Sequence[Array], columns: Sequence[Array], smooth: Any, on_cpu: bool
     ) -> Array:
         """Stage 3, at one sample. With `smooth`, ramps stand in for hard edges."""
         return self.value_and_indices([0.0] * len(self._lookups), varying, steady, columns, smooth, on_cpu)[0]
@@ -80,7 +80,7 @@ class Program:
         varying: Sequence[Array],
         steady: Sequence[Array],
         columns: Sequence[Array],
-        smooth: bool,
+        smooth: bool | Array,
         on_cpu: bool,
     ) -> tuple[Array, list[Array]]:
         """`value`, and the look-ups' distinct indices. `nudges` are zeros added to what they read, for its slope."""
@@ -90,7 +90,10 @@ class Program:
         )
         for node in self._per_sample:
             inputs = [known[source] for source in node.inputs]
-            known[node] = inputs[smooth] if node.op == CHOICE else _apply_narrow(node, inputs, self.dtype, on_cpu)
+            if node.op == CHOICE:
+                known[node] = inputs[smooth] if isinstance(smooth, bool) else jnp.where(smooth, inputs[1], inputs[0])
+            else:
+                known[node] = _apply_narrow(node, inputs, self.dtype, on_cpu)
             if node in nudge_of:
                 known[node] += nudge_of[node]
         return jnp.asarray(known[self._output], self.dtype), [known[index] for index in self._indices]

@@ -37,6 +37,14 @@ class Schedule:
         # small one, and compiles it as a single function in which look-ups are six times slower.
         return {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "small-while-loop-hoisting"}
 
+    @property
+    def stream_options(self) -> dict[str, Any]:
+        """For calls that run on every core at once, where splitting each of them over the cores only costs time."""
+        if not (options := self.compiler_options):
+            return {}
+        passes = f"{options['xla_disable_hlo_passes']},cpu-parallel-task-assigner"
+        return options | {"xla_disable_hlo_passes": passes, "xla_cpu_experimental_ynn_fusion_type": ""}
+
     def on_one_device(self) -> "Schedule":
         """The same schedule on the first device of this process."""
         return replace(self, placement=Placement((local_device(self.placement.devices),)))

@@ -61,7 +61,7 @@ class Kernel(eqx.Module):
         results = _differentiable_sums(self.program.has_edges, True, self, *constants)
         return jax.lax.stop_gradient(results[-1]), results[0]
 
-    def values(self, constants: Constants, smooth: bool = False) -> Array:
+    def values(self, constants: Constants, smooth: bool | Array = False) -> Array:
         """w for every row, in the layout's shape."""
 
         def of_block(varying: list[Array], steady: list[Array], columns: list[Array], _: Any) -> Array:
@@ -70,12 +70,14 @@ class Kernel(eqx.Module):
 
         return self._over_blocks(of_block, constants).reshape(self.layout.shape)
 
-    def statistics(self, function: Statistics, data: Any, constants: Constants, smooth: bool = False) -> Any:
+    def statistics(self, function: Statistics, data: Any, constants: Constants, smooth: bool | Array = False) -> Any:
         """`function(values, data)`, for what sums cannot give. It returns a list of scalars, and anything else.
 
         Only the scalars have gradients. Those take a second pass, in which each row counts by its effect on them.
+        With `smooth`, ramps stand in for hard edges. If it is an array, the gradients follow the ramps either way.
         """
-        return _differentiable_statistics(function, smooth and self.program.has_edges, self, data, *constants)
+        choice = smooth if isinstance(smooth, Array) else None
+        return _differentiable_statistics(function, smooth is not False, self, (data, choice), *constants)
 
     def _over_blocks(
         self, function: Callable[..., Any], constants: Constants, *shared: Any, factors: Sequence[Array] = ()
@@ -147,7 +149,7 @@ def _block_sums(
             if powers or given
             else (at_sample(*arguments), ([], []))
         )
-        return [w, at_sample(*arguments, False)[0]] if smooth else [w], slopes, indices, entry_slopes
+        return [w, at_sample(*arguments, False)[0]] if smooth and not given else [w], slopes, indices, entry_slopes
 
     def array_slopes_of_tile(columns: list[Array], factors: list[Array]) -> list[list[Array]]:
         # An array's gradient is summed by reverse mode itself: one copy for each row would be far too large.
@@ -212,13 +214,14 @@ def _sums_and_tangents(
 def _differentiable_statistics(
     function: Statistics, smooth: bool, kernel: Kernel, data: Any, varying: list[Array], steady: list[Array]
 ) -> tuple[list[Array], Any]:
-    return function(kernel.values((varying, steady), smooth), data)
+    return function(kernel.values((varying, steady), smooth if data[1] is None else data[1]), data[0])
 
 
 @_differentiable_statistics.defjvp
 def _statistics_and_tangents(function: Statistics, smooth: bool, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    kernel, data, *constants = primals
-    scalars, pull_back, rest = jax.vjp(lambda w: function(w, data), kernel.values(constants, smooth), has_aux=True)
+    kernel, (data, choice), *constants = primals
+    values = kernel.values(constants, smooth if choice is None else choice)
+    scalars, pull_back, rest = jax.vjp(lambda w: function(w, data), values, has_aux=True)
     effects = [pull_back(list(unit))[0] for unit in np.eye(len(scalars))]
     moved = kernel._tile_sums(constants, smooth, 0, tangents[2], effects)[1].sum(axis=0)
     return (scalars, rest), (list(moved), jax.tree.map(jnp.zeros_like, rest))

@@ -24,6 +24,10 @@ class Cut:
     min_n_eff: tuple[float, ...] = ()
     limits: tuple[str, ...] = field(default=("variance",), compare=False)
 
+    @property
+    def kind(self) -> str:
+        return "n_eff" if self.max_variance is None else "variance"
+
     def margins(self, estimate: Estimate) -> Any:
         """ln of the room left under each of `limits`, on the last axis: positive inside the cut. NumPy or JAX."""
         xp = estimate.event_n_eff.__array_namespace__()

@@ -1,5 +1,6 @@
 """What the Monte Carlo sums say at one point, or at many."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,14 @@ class Estimate(NamedTuple):
     efficiency: Any  # the share of mergers that is detected
     injection_n_eff: Any  # efficiency^2 / its variance
     selection_variance: Any  # N^2 / injection_n_eff
+
+    @staticmethod
+    def join(parts: "Sequence[Estimate]") -> "Estimate":
+        """Of NumPy estimates with one axis of points, as is `at`."""
+        return Estimate(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def at(self, rows: Any) -> "Estimate":
+        return Estimate(*(field[rows] for field in self))
 
 
 def same_log_likelihoods(first: Any, second: Any, strays: float = 0.0) -> bool:

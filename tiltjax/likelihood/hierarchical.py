@@ -15,13 +15,14 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
+from tiltjax.borrowed_settings import borrowed_settings
 from tiltjax.data import check_pairing, load_events, load_injections
 from tiltjax.data.catalog import Events, Injections
 from tiltjax.data.checks import listing
 from tiltjax.data.redshifts import in_planck15
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.float64 import in_float64
-from tiltjax.kernel.parallel import compile_map, map_points
+from tiltjax.kernel.parallel import map_points
 from tiltjax.kernel.schedule import Schedule, plan_schedule
 from tiltjax.kernel.tiles import WEIGHT
 from tiltjax.likelihood.columns import left_out, left_out_messages, require_columns
@@ -65,6 +66,11 @@ class _Description:
     settings: dict[str, Any]
     hardware: dict[str, Any]
     run_keys: tuple[tuple[str | None, str], ...]
+    primary_masses: Sequence[np.ndarray]
+
+    @cached_property
+    def mass_orders(self) -> list[np.ndarray]:
+        return [np.argsort(masses).astype(np.int32) for masses in self.primary_masses]
 
     @cached_property
     def raw(self) -> "Likelihood":
@@ -104,6 +110,7 @@ class Likelihood(eqx.Module):
     estimator: Estimator
     _description: _Description = eqx.field(static=True)
 
+    @borrowed_settings()
     def __init__(
         self,
         model: Model,
@@ -137,7 +144,10 @@ class Likelihood(eqx.Module):
         hardware = {"device": device, "memory_gb": memory_gb, "schedule": schedule}
         owners = [*events, None]
         keys = tuple((owners[run.owner], run.sector) for run in runs if not run.quadrature)
-        self._description = _Description(verifier, events, injections, cut, chosen, widths, settings, hardware, keys)
+        masses = [run.rows.get("mass_1", run.rows[WEIGHT]) for run in runs]
+        self._description = _Description(
+            verifier, events, injections, cut, chosen, widths, settings, hardware, keys, masses
+        )
 
     def __repr__(self) -> str:
         return f"<Likelihood of {self.model.name} for {len(self.events)} events, {self.cut.rule}>"
@@ -192,6 +202,11 @@ class Likelihood(eqx.Module):
         """The event, or None for the injections, and the sector of each sample set but a quadrature's."""
         return self._description.run_keys
 
+    @property
+    def mass_orders(self) -> list[np.ndarray]:
+        """For each sample set, its rows by rising primary mass."""
+        return self._description.mass_orders
+
     def sample_sets(self, model: Model | None = None) -> list[SampleSet]:
         """The rows of this likelihood, or of one like it for another `model`. They are made anew, being large."""
         own = self._description
@@ -241,17 +256,12 @@ class Likelihood(eqx.Module):
         """`estimate` at many points, on every core: each parameter is an array, and the result is float64 NumPy."""
         shape, points = self._in_rows(params)
         # A model without free parameters still needs an axis to map over.
-        estimate = map_points(Estimator.estimate, self.estimator, points or {"": np.zeros(1)}, self.schedule)
+        estimate = self.estimator.evaluate(points or {"": np.zeros(1)})
         return jax.tree.map(lambda values: values.reshape(shape + values.shape[1:]), estimate)
 
     def gives(self, params: Mapping[str, Any], log_likelihood: np.ndarray) -> bool:
         """Whether saved values of ln L still hold. Nothing else shows edited code."""
         return same_log_likelihoods(self.evaluate(params).log_likelihood, log_likelihood)
-
-    def compile(self) -> None:
-        """Compile `evaluate` ahead of its first use."""
-        points = self.model.prior.split(np.zeros((1, self.model.prior.size))) or {"": np.zeros(1)}
-        compile_map(Estimator.estimate, self.estimator, points, self.schedule)
 
     def weights(self, params: Params) -> Weights:
         """Every sample's and injection's share, as NumPy arrays. An injection's is that in the plain sum."""

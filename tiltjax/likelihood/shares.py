@@ -7,7 +7,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from tiltjax.kernel.tiles import unpack
 from tiltjax.likelihood.estimator import Estimator
 
 
@@ -26,20 +25,19 @@ class RowShares(NamedTuple):
 def row_shares(estimator: Estimator, params: Mapping[str, Array]) -> RowShares:
     with jax.enable_x64():
         values, terms = jax.device_get(_values(estimator, params))
-        scales = np.asarray(unpack(estimator.run_constants))[0]
     runs = [run.astype(float) for run in estimator.kernel.layout.split(values)]
     if estimator.spin_integral is None:
-        return RowShares(_shared_out(runs, scales, estimator))
+        return RowShares(_shared_out(runs, estimator))
     points = np.concatenate(terms.detected, dtype=float)
     if estimator.spin_integral.is_average:
-        sets = [*_shared_out(runs, scales, estimator), points / (points.sum() or 1.0)]
+        sets = [*_shared_out(runs, estimator), points / (points.sum() or 1.0)]
     else:
-        sets = _shared_out([*runs, points], scales, estimator)
+        sets = _shared_out([*runs, points], estimator)
     return RowShares(sets, terms.by_injection * sets[-1].sum(), terms.by_fit * sets[-1].sum())
 
 
-def _shared_out(runs: list[np.ndarray], scales: np.ndarray, estimator: Estimator) -> list[np.ndarray]:
-    owners = np.asarray(estimator.owner_of_run)
+def _shared_out(runs: list[np.ndarray], estimator: Estimator) -> list[np.ndarray]:
+    owners, scales = np.asarray(estimator.totals.owner_of_run), estimator.totals.run_scales
     totals = np.bincount(owners, scales * [run.sum() for run in runs])[owners]
     return [run * (scale / total if total else 0.0) for run, scale, total in zip(runs, scales, totals, strict=True)]
 

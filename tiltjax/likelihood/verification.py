@@ -12,9 +12,12 @@ from jax import Array
 
 from tiltjax.kernel.schedule import Schedule
 from tiltjax.kernel.tiles import WEIGHT
-from tiltjax.likelihood.estimator import FLOAT32_FLOOR, Estimator, sample_weight
+from tiltjax.likelihood.estimator import Estimator
+from tiltjax.likelihood.population import sample_weight
 from tiltjax.likelihood.sample_sets import SampleSet
+from tiltjax.likelihood.totals import FLOAT32_FLOOR
 from tiltjax.models import Model
+from tiltjax.results.model_record import is_preset
 
 Arrays = Mapping[str, Any]
 
@@ -51,6 +54,7 @@ class Verifier:
 
     estimator: Estimator
     runs: Sequence[SampleSet]
+    with_slopes: bool
 
     @classmethod
     def build(
@@ -58,7 +62,8 @@ class Verifier:
     ) -> "Verifier":
         random = np.random.default_rng(0)
         few = [_subsample(run, _INJECTION_ROWS if run.owner == runs[-1].owner else _EVENT_ROWS, random) for run in runs]
-        return cls(Estimator.build(model, few, precision, plain, schedule.on_one_device()), few)
+        # The slopes take most of the compiling, and the test suite checks those of the presets.
+        return cls(Estimator.build(model, few, precision, plain, schedule.on_one_device()), few, not is_preset(model))
 
     def over_prior(self) -> Faults:
         """At draws of the prior, half of which are pushed towards its corners."""
@@ -68,14 +73,14 @@ class Verifier:
 
     def at(self, positions: np.ndarray, log_means: np.ndarray | None = None) -> Faults:
         """At `POINTS` positions where the prior is standard normal. `log_means` are the full data's, if known."""
-        prior, log_scale = self.estimator.model.prior, self.estimator.log_scales
+        prior, log_scale = self.estimator.model.prior, self.estimator.totals.log_scales
         points = prior.params_at(positions)
         moved = prior.params_at(positions + _STEP * np.random.default_rng(0).standard_normal(positions.shape))
         directions = {name: (moved[name] - points[name]) / _STEP for name in points}
         rows = {name: np.concatenate([run.rows[name] for run in self.runs]) for name in self.runs[0].rows}
         with jax.enable_x64(), np.errstate(all="ignore"):
             (log_fast, weights), (log_slopes, slopes) = jax.device_get(
-                _by_kernel_and_plainly(self.estimator, rows, points, directions)
+                _by_kernel_and_plainly(self.estimator, rows, points, directions if self.with_slopes else None)
             )
             fast, plain, plain_slopes = np.exp(log_fast - log_scale), self._by_owner(weights), self._by_owner(slopes)
             judged = np.isfinite(plain) & (plain >= 0)
@@ -96,7 +101,7 @@ class Verifier:
         """From values over (point, row), each owner's mean over its scale."""
         sizes = [len(run.rows[WEIGHT]) for run in self.runs]
         owners = np.repeat([run.owner for run in self.runs], sizes)
-        log_scales = np.repeat([run.log_scale for run in self.runs], sizes) - self.estimator.log_scales[owners]
+        log_scales = np.repeat([run.log_scale for run in self.runs], sizes) - self.estimator.totals.log_scales[owners]
         scales = np.exp(log_scales)
         return np.add.reduceat(weights * scales, np.unique(owners, return_index=True)[1], axis=1)
 
@@ -111,12 +116,17 @@ def _subsample(run: SampleSet, count: int, random: np.random.Generator) -> Sampl
 
 # This runs twice for each likelihood, so compiling costs more than running.
 @partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
-def _by_kernel_and_plainly(estimator: Estimator, rows: Arrays, points: Arrays, directions: Arrays) -> Any:
-    """Each owner's ln(mean weight) by the kernel, and each row's weight without it; and the slopes of both."""
+def _by_kernel_and_plainly(estimator: Estimator, rows: Arrays, points: Arrays, directions: Arrays | None) -> Any:
+    """Each owner's ln(mean weight) by the kernel, and each row's weight without it; and their slopes, or zeros."""
 
     def both(params: Any) -> tuple[Array, Array]:
         estimate = estimator.estimate(params)
         log_means = jnp.append(estimate.event_log_likelihood, jnp.log(estimate.efficiency + 1e-300))
         return log_means, jax.vmap(partial(sample_weight, estimator.model), (0, None))(rows, params)
 
-    return jax.lax.scan(lambda _, at: (None, jax.jvp(both, at[:1], at[1:])), None, (points, directions), POINTS)[1]
+    def with_slopes(_: None, at: Any) -> tuple[None, Any]:
+        if directions is None:
+            return None, (values := both(at[0]), jax.tree.map(jnp.zeros_like, values))
+        return None, jax.jvp(both, at[:1], at[1:])
+
+    return jax.lax.scan(with_slopes, None, (points, directions), POINTS)[1]

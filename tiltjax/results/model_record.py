@@ -45,6 +45,13 @@ def _same(first: Any, second: Any) -> bool:
     return first == second or (_parse(first) is not None and _parse(first) == _parse(second))
 
 
+def is_preset(model: "Model") -> bool:
+    """Whether the model is the preset of its name, with that preset's priors."""
+    from tiltjax.models import PRESETS, preset
+
+    return model.name in PRESETS and not differences(preset(model.name), record_of(model))
+
+
 def restored_preset(attrs: Mapping[str, Any]) -> "Model | None":
     """The recorded model if it is a preset, under any name, with its priors as they were."""
     from tiltjax.models import PRESETS, preset

@@ -3,7 +3,7 @@
 import math
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -30,7 +30,8 @@ class Result:
     """Equally weighted posterior draws.
 
     `posterior` and `sample_stats` are xarray Datasets over (chain, draw), followed by the axes of an array
-    parameter. `attrs` is a plain dict, saved with them.
+    parameter. `attrs` is a plain dict, saved with them. `log_likelihood` has each event's ln L with its share of
+    the selection term, over (chain, draw, event); it is None in a result of tiltjax 0.1.0.
     """
 
     def __init__(
@@ -39,7 +40,9 @@ class Result:
         sample_stats: Mapping[Any, Any],
         attrs: Mapping[str, Any],
         model: "Model | None" = None,
+        log_likelihood: xr.Dataset | None = None,
     ) -> None:
+        self.log_likelihood = log_likelihood
         self.posterior = _dataset(posterior)
         self.sample_stats = _dataset(sample_stats)
         self.attrs: dict[str, Any] = {
@@ -90,6 +93,12 @@ class Result:
     def converged(self) -> bool:
         return bool(self.attrs.get("converged", False))
 
+    @property
+    def groups(self) -> dict[str, xr.Dataset]:
+        """The datasets by the names that they have in the file."""
+        groups = {"posterior": self.posterior, "sample_stats": self.sample_stats, "log_likelihood": self.log_likelihood}
+        return {name: group for name, group in groups.items() if group is not None}
+
     def draws(self, count: int | None = None) -> dict[str, np.ndarray]:
         """The posterior with one axis of draws, chain after chain; with `count`, evenly thinned to at most so many."""
         return {
@@ -103,13 +112,13 @@ class Result:
 
     def with_attrs(self, **attrs: Any) -> "Result":
         """A copy with more attributes."""
-        return Result(self.posterior, self.sample_stats, self.attrs | attrs, self._model)
+        return Result(self.posterior, self.sample_stats, self.attrs | attrs, self._model, self.log_likelihood)
 
     def with_model(self, model: "Model") -> "Result":
         """A copy that knows its model, which must be the one that was fitted."""
         if found := differences(model, self.attrs):
             raise TiltjaxError(f"{model.name!r} is not the model of this result. It differs in {', '.join(found)}.")
-        return Result(self.posterior, self.sample_stats, self.attrs, model)
+        return Result(self.posterior, self.sample_stats, self.attrs, model, self.log_likelihood)
 
     def summary(self) -> Summary:
         """Medians, 90% intervals, diagnostics and warnings. Print it, or read its `table`."""
@@ -117,14 +126,20 @@ class Result:
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the result so that ArviZ can read it too. The file appears whole or not at all."""
-        storage.write(path, {"posterior": self.posterior, "sample_stats": self.sample_stats}, self.attrs, overwrite)
+        storage.write(path, self.groups, self.attrs, overwrite)
 
 
 def load_result(path: str | os.PathLike[str], model: "Model | None" = None) -> Result:
     """Read a result file, or the one in a run's folder. Pass `model` if it was not a preset."""
     groups, attrs = storage.read(Path(path) / RESULT_FILE if Path(path).is_dir() else path)
-    result = Result(groups["posterior"], groups["sample_stats"], upgraded(attrs))
+    result = Result(groups["posterior"], groups["sample_stats"], upgraded(attrs), None, groups.get("log_likelihood"))
     return result if model is None else result.with_model(model)
+
+
+def by_event(values: np.ndarray, events: Sequence[str]) -> xr.Dataset:
+    """ArviZ's group `log_likelihood`, from values over (chain, draw, event)."""
+    coords = {"chain": np.arange(values.shape[0]), "draw": np.arange(values.shape[1]), "event": list(events)}
+    return xr.Dataset({"events": (tuple(coords), values)}, coords)
 
 
 def evenly_spaced(size: int, count: int) -> np.ndarray:

@@ -46,7 +46,8 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, xr.Dataset], dict[str,
                 )
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as tree:
             _check_layout(path, tree)
-            return {name: tree[name].to_dataset().load() for name in _GROUPS}, _decode(tree.attrs)
+            names = [name for name in (*_GROUPS, "log_likelihood") if name in tree.children]
+            return {name: tree[name].to_dataset().load() for name in names}, _decode(tree.attrs)
     except TiltjaxError:
         raise
     except PermissionError as error:

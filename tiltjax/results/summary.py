@@ -17,6 +17,7 @@ from tiltjax.results.diagnostics import ess_bulk, ess_tail, rhat
 LEVELS = (0.5, 0.05, 0.95)
 FEWEST_FOR_INTERVAL = 40
 _STRICT_VARIANCE = 1.0
+_MOST_DIVERGING = 0.05
 _STRICT_COLUMNS = ["strict_median", "strict_low", "strict_high"]
 
 
@@ -45,12 +46,21 @@ class Summary:
 def summarise(posterior: xr.Dataset, sample_stats: xr.Dataset, attrs: Mapping[str, Any]) -> Summary:
     strict = sample_stats["variance"].values < _STRICT_VARIANCE if "variance" in sample_stats else None
     table = _table(posterior, strict, attrs.get("truth") or {})
-    if not attrs.get("markov_chains", attrs.get("method", "nuts") == "nuts"):  # 0.1.0 stored only the method
+    is_chain = attrs.get("markov_chains", attrs.get("method", "nuts") == "nuts")  # 0.1.0 stored only the method
+    if not is_chain:
         table["r_hat"] = math.nan  # resampled draws are no chain
-    warnings = _convergence_warnings(table, sample_stats, attrs)
+    warnings = _convergence_warnings(table, attrs)
     notes: list[str] = []
     if effect := cut_effect(sample_stats, attrs):
         (warnings if effect.shapes_result else notes).append(str(effect))
+    diverged, transitions = _divergences(sample_stats, attrs)
+    if diverged > _MOST_DIVERGING * transitions:
+        share = diverged / transitions
+        warnings.append(
+            f"{share:.0%} of the transitions diverged, so the chains may have missed part of the posterior."
+        )
+    elif is_chain and transitions:
+        notes.append(f"{diverged:,} of {transitions:,} transitions diverged.")
     notes += attrs.get("messages") or []
     if strict is not None:
         notes.append(_strict_note(strict, table))
@@ -108,7 +118,7 @@ def _title(posterior: xr.Dataset, attrs: Mapping[str, Any]) -> str:
     return f"{attrs.get('model', 'model')}{events}: {size} ({attrs.get('method', 'unknown method')}), {state}"
 
 
-def _convergence_warnings(table: pd.DataFrame, sample_stats: xr.Dataset, attrs: Mapping[str, Any]) -> list[str]:
+def _convergence_warnings(table: pd.DataFrame, attrs: Mapping[str, Any]) -> list[str]:
     warnings = []
     if not attrs.get("converged"):
         worst = ""
@@ -118,11 +128,13 @@ def _convergence_warnings(table: pd.DataFrame, sample_stats: xr.Dataset, attrs: 
                 f"{table['ess_bulk'].min():.0f} ({table['ess_bulk'].idxmin()})."
             )
         warnings.append(f"This run did not converge: do not use its numbers.{worst}")
-    if "diverging" in sample_stats and (share := float(sample_stats["diverging"].mean())) > 0.05:
-        warnings.append(
-            f"{share:.0%} of the transitions diverged, so the chains may have missed part of the posterior."
-        )
     return warnings
+
+
+def _divergences(sample_stats: xr.Dataset, attrs: Mapping[str, Any]) -> tuple[int, int]:
+    """How many transitions diverged, and of how many. tiltjax 0.1.0 kept a draw of each, and did not count them."""
+    flags = sample_stats["diverging"].values if "diverging" in sample_stats else np.zeros(0)
+    return attrs.get("divergences", int(flags.sum())), attrs.get("transitions", flags.size)
 
 
 def _strict_note(strict: np.ndarray, table: pd.DataFrame) -> str:

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from scipy.special import ndtri
 
+from tiltjax.borrowed_settings import borrowed_settings
 from tiltjax.columns import DOMAINS, REQUIRED_COLUMNS, SPIN_COLUMNS, ZERO_SPIN_COLUMNS
 from tiltjax.data.catalog import Event, Events, Injections, Origin, ZeroSpinRun
 from tiltjax.errors import TiltjaxError, whole_number
@@ -48,6 +49,7 @@ class Mock:
     efficiency: float
 
 
+@borrowed_settings()
 def simulate(
     model: Model,
     params: Mapping[str, Any] | None = None,

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from tiltjax.borrowed_settings import borrowed_settings
 from tiltjax.errors import TiltjaxError, whole_number
 from tiltjax.inference.fit import identity
 from tiltjax.inference.run.checkpoint import is_writer, open_checkpoint
@@ -90,6 +91,7 @@ class Calibration:
         return "\n".join(lines)
 
 
+@borrowed_settings()
 def calibrate(
     model: Model,
     catalogs: int = 100,

@@ -1,5 +1,6 @@
 """`tj.check`: test a model, and its data, before a long run."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,10 +8,12 @@ import jax
 import numpy as np
 import pandas as pd
 
+from tiltjax.borrowed_settings import borrowed_settings
 from tiltjax.columns import columns_in
 from tiltjax.errors import TiltjaxError
-from tiltjax.inference.explore.stages import find_cut, find_posterior
-from tiltjax.inference.run.context import PASSING_PRIOR, POSTERIOR, Context, Points
+from tiltjax.inference.evidence.prior_share import prior_share
+from tiltjax.inference.explore.exploration import explore
+from tiltjax.inference.run.context import Context
 from tiltjax.likelihood.hierarchical import Likelihood
 from tiltjax.likelihood.mc_covariance import SMOOTHING, shares_at
 from tiltjax.models import Model
@@ -24,10 +27,11 @@ _POSTERIOR_DRAWS = 128
 _GRADIENT_DRAWS = 64
 _WEIGHT_DRAWS = 16
 _SHOWN = 5
+_SHARE_ERROR = 0.1
 
 
 class DataCheck(NamedTuple):
-    """Figures from a rough posterior, found by importance sampling. Both tables start with what adds most variance.
+    """Figures from a rough posterior, from the exploration alone. Both tables start with what adds most variance.
 
     `sources` has a row for each event and one for the injections; `injections` has the single ones that count most,
     by their row among the found injections of their run. `broken_gradients` is a share of prior draws.
@@ -75,6 +79,7 @@ class Check:
     __repr__ = __str__
 
 
+@borrowed_settings()
 def check(subject: Model | Likelihood, seed: int = 0) -> Check:
     """Test every factor of a model over its prior, and raise `TiltjaxError` at the first fault.
 
@@ -92,22 +97,24 @@ def check(subject: Model | Likelihood, seed: int = 0) -> Check:
 
 
 def _check_data(context: Context) -> DataCheck:
-    likelihood, inside = context.likelihood, find_cut(context)
-    from_prior, explored = inside.batches[0], Points.join(find_posterior(context, inside.proposal).batches[-3:])
-    log_weights = POSTERIOR.log_weights(explored)
-    weights = np.exp(log_weights - log_weights.max())
-    positions = context.random("check").choice(explored.positions, _POSTERIOR_DRAWS, p=weights / weights.sum())
+    likelihood, random = context.likelihood, context.random("check")
+    positions = random.permutation(explore(context, rough=True).flat)[:_POSTERIOR_DRAWS]
     estimate = context.estimate(positions)
+    if (inside := likelihood.cut.passes(estimate)).any():
+        positions, estimate = positions[inside], estimate.at(inside)
     variances = np.column_stack([estimate.event_variance, estimate.selection_variance]).mean(axis=0)
     n_eff = np.median(np.column_stack([estimate.event_n_eff, estimate.injection_n_eff]), axis=0)
     sources = pd.DataFrame(
         {"share of variance": variances / variances.sum(), "median N_eff": n_eff}, [*likelihood.events, INJECTIONS]
     )
-    slopes = [jax.grad(likelihood)(point) for point in _points(likelihood, from_prior.positions[:_GRADIENT_DRAWS])]
+    slopes = [
+        jax.grad(likelihood)(point)
+        for point in _points(likelihood, random.standard_normal((_GRADIENT_DRAWS, context.size)))
+    ]
     return DataCheck(
         precision=likelihood.precision,
         cut_rule=likelihood.cut.rule,
-        prior_share=float(np.mean(PASSING_PRIOR.margins(from_prior) > 0)),
+        prior_share=min(math.exp(prior_share(context, _SHARE_ERROR)[0].log_value), 1.0),
         broken_gradients=float(
             np.mean([not all(np.isfinite(each).all() for each in slope.values()) for slope in slopes])
         ),

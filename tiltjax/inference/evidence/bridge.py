@@ -8,7 +8,8 @@ from scipy.special import expit
 
 from tiltjax.inference.evidence.integral import LARGEST_RELIABLE_ERROR, UNKNOWN, Integral
 from tiltjax.inference.explore.proposal import Proposal
-from tiltjax.inference.run.context import POSTERIOR, Context, Points
+from tiltjax.inference.run.context import Context, Points
+from tiltjax.likelihood.subsample.surrogate import Surrogate
 from tiltjax.results.diagnostics import ess_mean
 
 _MOST_TOP_UPS = 3
@@ -16,22 +17,28 @@ _LEAST_OVERLAP = 50
 
 
 def bridge_evidence(
-    context: Context, draws: np.ndarray, log_density: np.ndarray, proposal: Proposal, offered: Points, goal: float
+    context: Context,
+    surrogate: Surrogate,
+    draws: np.ndarray,
+    log_density: np.ndarray,
+    proposal: Proposal,
+    offered: Points,
+    goal: float,
 ) -> Integral:
-    """From posterior `draws` and their `log_density`, over (chain, draw), and draws that the proposal has `offered`.
+    """From a surrogate's `draws` and their `log_density`, over (chain, draw), and those `offered` by the proposal.
 
     It makes more of those only while the error is above `goal`.
     """
     log_proposal = proposal.log_prob(draws.reshape(-1, context.size)).reshape(log_density.shape)
     chain_log_weights, count = log_density - log_proposal, len(offered.positions)
-    integral = bridge(chain_log_weights, POSTERIOR.log_weights(offered))
+    integral = bridge(chain_log_weights, offered.log_weights)
     for index in range(_MOST_TOP_UPS):
         if not integral.error > goal:
             break
         context.progress.update("evidence", index / _MOST_TOP_UPS)
         more = math.ceil(count * min(1.2 * (integral.error / goal) ** 2 - 1, 1))
-        offered = Points.join([offered, context.draw(f"bridge/{index}", proposal, more)])
-        integral = bridge(chain_log_weights, POSTERIOR.log_weights(offered))
+        offered = Points.join([offered, context.draw(f"bridge/{index}", proposal, more, surrogate)])
+        integral = bridge(chain_log_weights, offered.log_weights)
     return integral
 
 

@@ -3,6 +3,12 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+from scipy.special import logsumexp
+
+from tiltjax.results.diagnostics import RELIABLE_PARETO_K, pareto_k
+from tiltjax.weights import effective_size
+
 # A larger error is itself too uncertain to be quoted.
 LARGEST_RELIABLE_ERROR = 0.2
 
@@ -15,5 +21,28 @@ class Integral(NamedTuple):
     method: str
     reliable: bool = True
 
+    def times(self, factor: "Integral") -> "Integral":
+        """With a factor whose error is independent of its own."""
+        error = math.hypot(self.error, factor.error)
+        reliable = self.reliable and factor.reliable and error <= LARGEST_RELIABLE_ERROR
+        return Integral(self.log_value + factor.log_value, error, self.method, reliable)
+
 
 UNKNOWN = Integral(math.nan, math.nan, "", False)
+
+
+def has_light_tail(log_weights: np.ndarray) -> bool:
+    """Many equal weights mimic any tail, and are the best case."""
+    mostly_equal = effective_size(log_weights) > 0.3 * np.isfinite(log_weights).sum()
+    return bool(mostly_equal or pareto_k(log_weights) < RELIABLE_PARETO_K)
+
+
+def mean_weight(log_weights: np.ndarray) -> Integral:
+    """The integral from independent draws, checked by the weights' effective size and by their tail."""
+    effective = effective_size(log_weights)
+    if effective == 0:
+        return Integral(-math.inf, math.inf, "importance sampling", False)
+    error = math.sqrt(max(1 / effective - 1 / len(log_weights), 0.0))
+    log_value = float(logsumexp(log_weights) - math.log(len(log_weights)))
+    reliable = has_light_tail(log_weights) and error <= LARGEST_RELIABLE_ERROR
+    return Integral(log_value, error, "importance sampling", reliable)

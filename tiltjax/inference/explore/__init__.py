@@ -1,1 +1,1 @@
-"""Adaptive importance sampling from the prior, which finds the cut and then the posterior."""
+"""Tempered populations of particles, which carry the prior to the posterior and keep its modes in proportion."""

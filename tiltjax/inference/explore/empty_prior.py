@@ -1,33 +1,31 @@
 """Why no point of the prior gives a likelihood."""
 
-from collections.abc import Sequence
-
 import jax
 import numpy as np
 
 from tiltjax.errors import TiltjaxError
-from tiltjax.inference.run.context import Context, Points, Target
+from tiltjax.inference.run.context import Context
+from tiltjax.likelihood.cuts import Cut
 from tiltjax.likelihood.hierarchical import Likelihood
 from tiltjax.models.factors import SPINNING
 
 _DRAWS_TO_EXAMINE = 64
 
 
-def no_point_passes(context: Context, target: Target, batches: Sequence[Points]) -> TiltjaxError:
-    """The error to raise, which names the event and factor, or the limit, at fault."""
-    likelihood, points = context.likelihood, Points.join(batches)
-    nearest = points.positions[np.argsort(-target.margins(points), kind="stable")[:_DRAWS_TO_EXAMINE]]
+def no_point_passes(context: Context, cut: Cut, positions: np.ndarray) -> TiltjaxError:
+    """The error to raise, which names the event and factor, or the limit, at fault at the best positions found."""
+    likelihood, nearest = context.likelihood, positions[:_DRAWS_TO_EXAMINE]
     estimate = context.estimate(nearest)
+    estimate = estimate.at(np.argsort(-cut.margins(estimate).min(-1), kind="stable"))
     if not np.isfinite(estimate.log_likelihood).any():
         empty = np.isneginf(estimate.event_log_likelihood).mean(0)
         if empty.max() < np.mean(estimate.efficiency == 0):
             return TiltjaxError(f"No injection lies inside model {likelihood.model.name!r}. Widen its priors.")
         name = list(likelihood.events)[empty.argmax()]
         return TiltjaxError(
-            f"{name} has no sample inside model {likelihood.model.name!r} at the {len(points.positions)} points tried: "
+            f"{name} has no sample inside model {likelihood.model.name!r} at any point tried: "
             f"{_blame(likelihood, name, nearest)}. Widen the priors, or exclude the event."
         )
-    cut = likelihood.cut_named(target.cut) if target.cut else likelihood.cut
     if cut.max_variance is None:
         worst = cut.margins(estimate)[0].argmin()
         n_eff = np.append(estimate.injection_n_eff[0], estimate.event_n_eff[0])[worst]
@@ -37,8 +35,8 @@ def no_point_passes(context: Context, target: Target, batches: Sequence[Points])
         largest = ("the injections", *likelihood.events)[parts.argmax()]
         closest = f"the variance is {estimate.variance[0]:.3g}, with {parts.max():.3g} from {largest}"
     return TiltjaxError(
-        f'No point of the prior of {likelihood.model.name!r} passes the cut "{cut.name}" ({cut.rule}). At the best of '
-        f"{len(points.positions)} tried, {closest}. Use more samples or injections, or a looser cut."
+        f'No point of the prior of {likelihood.model.name!r} passes the cut "{cut.name}" ({cut.rule}). At the best '
+        f"found, {closest}. Use more samples or injections, or a looser cut."
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 _SHAPES = np.array(list(product(np.linspace(-0.7, 0.7, 11), (0.6, 0.72, 0.85, 1.0, 1.15))))
 _SHAPE_PRIOR_WIDTH = 0.3
+_MOST_DRAWS = 1500
 
 
 def no_warp(size: int) -> np.ndarray:
@@ -33,9 +34,14 @@ def fit_warp(positions: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The shapes that make the marginals most nearly normal. `weights` sum to 1; with few draws, little is changed."""
     centre = weights @ positions
     width = np.sqrt(weights @ (positions - centre) ** 2) + 1e-9
-    scores = []
-    for skew, tail in _SHAPES:
-        values, log_slopes = warped((centre, width, skew, tail), positions)
-        fit = weights @ log_slopes - 0.5 * np.log(weights @ (values - weights @ values) ** 2 + 1e-300)
+    rows = slice(None, None, len(positions) // _MOST_DRAWS + 1)
+    angles = np.arcsinh((positions[rows] - centre) / width, dtype=np.float32)
+    weights, scores = (weights[rows] / weights[rows].sum()).astype(np.float32), []
+    for skew, tail in _SHAPES.tolist():
+        growth = np.exp(tail * angles - skew)
+        values = growth - 1 / growth
+        fit = weights @ np.log(tail * (growth + 1 / growth)) - 0.5 * np.log(
+            weights @ (values - weights @ values) ** 2 + 1e-30
+        )
         scores.append(fit / np.sum(weights**2) - 0.5 * (skew**2 + np.log(tail) ** 2) / _SHAPE_PRIOR_WIDTH**2)
     return np.stack([centre, width, *_SHAPES[np.argmax(scores, axis=0)].T])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from tiltjax.borrowed_settings import borrowed_settings
 from tiltjax.errors import TiltjaxError
 from tiltjax.inference.optimize.local_search import LocalSearch, unit_points
 from tiltjax.inference.optimize.special_cases import guesses
@@ -40,6 +41,7 @@ class _Peak(NamedTuple):
     height: float
 
 
+@borrowed_settings()
 def maximum_likelihood(likelihood: Likelihood, result: Result, seed: int = 0) -> Best:
     """The maximum of ln L inside the prior and the cut, searched for from the draws of `result`."""
     if not (isinstance(likelihood, Likelihood) and isinstance(result, Result)):
@@ -53,10 +55,10 @@ def maximum_likelihood(likelihood: Likelihood, result: Result, seed: int = 0) ->
     if "log_likelihood" in result.sample_stats:
         rows = np.append(rows, result.sample_stats["log_likelihood"].values.argmax())
     draws = {name: values[rows] for name, values in result.draws().items()}
-    points = context.evaluate(ndtri(unit_points(model.prior, draws).clip(1e-9, 1 - 1e-9)))
-    if not (inside := points.margins[:, 0] > 0).any():
+    positions = ndtri(unit_points(model.prior, draws).clip(1e-9, 1 - 1e-9))
+    if not (inside := np.isfinite(log_likelihoods := context.log_likelihood(positions))).any():
         raise TiltjaxError(f"No draw of the result passes {likelihood.cut.rule}. Sample this likelihood first.")
-    return maximise(context, points.positions[inside], points.log_likelihood[inside])
+    return maximise(context, positions[inside], log_likelihoods[inside])
 
 
 def maximise(context: Context, positions: np.ndarray, log_likelihoods: np.ndarray) -> Best:

@@ -18,6 +18,8 @@ from tiltjax.files import CHECKPOINT_FILE, atomic_path, exclusive_use
 from tiltjax.likelihood.estimate import same_log_likelihoods
 from tiltjax.signals import stopping_on_signals
 
+_FORMAT = 2
+
 
 class Checkpoint:
     """Named records of arrays. Without a `path`, nothing is kept."""
@@ -55,7 +57,7 @@ class Checkpoint:
         if self._path is not None and self._unsaved and is_writer():
             arrays = {f"{key}:{name}": array for key, record in self._records.items() for name, array in record.items()}
             with atomic_path(self._path, overwrite=True) as temporary:
-                np.savez(temporary, allow_pickle=False, identity=json.dumps(self.identity), **arrays)
+                np.savez(temporary, allow_pickle=False, identity=json.dumps(self.identity), format=_FORMAT, **arrays)
         self._saved_at, self._unsaved = time.monotonic(), False
 
     def save_if_possible(self) -> None:
@@ -68,6 +70,11 @@ class Checkpoint:
 
     def _read(self, path: Path) -> dict[str, dict[str, np.ndarray]]:
         recorded, arrays = _load(path)
+        if arrays.pop("format", None) != _FORMAT:
+            raise TiltjaxError(
+                f"{path} was written by another version of tiltjax, whose sampler took other steps. Finish the run "
+                "with that version, or delete the checkpoint to start afresh."
+            )
         if changed := changed_keys(recorded, self.identity):
             raise TiltjaxError(
                 f"{path} belongs to another run, which differs in: {', '.join(changed)}. Go back to those, choose "

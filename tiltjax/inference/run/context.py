@@ -11,9 +11,10 @@ from tiltjax.errors import TiltjaxError, whole_number
 from tiltjax.inference.explore.proposal import Proposal, log_prior
 from tiltjax.inference.run.checkpoint import Checkpoint
 from tiltjax.inference.run.progress import Progress
-from tiltjax.likelihood.cuts import CUTS
 from tiltjax.likelihood.estimate import Estimate
 from tiltjax.likelihood.hierarchical import Likelihood
+from tiltjax.likelihood.subsample.estimator import Subsample
+from tiltjax.likelihood.subsample.surrogate import Surrogate
 from tiltjax.models import Model
 from tiltjax.parameters import listed
 
@@ -21,33 +22,19 @@ _ROWS_TO_CHECK = 16
 
 
 class Points(NamedTuple):
-    """Draws from a proposal, with ln L before any cut. `margins` are to the run's own cut, and then to `CUTS`."""
+    """Draws from a proposal, with ln L after the cut."""
 
     positions: np.ndarray
     log_proposal: np.ndarray
     log_likelihood: np.ndarray
-    margins: np.ndarray
 
     @staticmethod
     def join(parts: "Sequence[Points]") -> "Points":
         return Points(*map(np.concatenate, zip(*parts, strict=True)))
 
-
-class Target(NamedTuple):
-    """The prior inside a cut, by default the run's own; times the likelihood, or not."""
-
-    with_likelihood: bool = True
-    cut: str | None = None
-
-    def margins(self, points: Points) -> np.ndarray:
-        return points.margins[:, 0 if self.cut is None else 1 + CUTS.index(self.cut)]
-
-    def log_weights(self, points: Points) -> np.ndarray:
-        log_target = log_prior(points.positions) + (points.log_likelihood if self.with_likelihood else 0.0)
-        return np.where(self.margins(points) > 0, log_target - points.log_proposal, -np.inf)
-
-
-POSTERIOR, PASSING_PRIOR = Target(), Target(with_likelihood=False)
+    @property
+    def log_weights(self) -> np.ndarray:
+        return log_prior(self.positions) + self.log_likelihood - self.log_proposal
 
 
 @dataclass(frozen=True)
@@ -82,35 +69,39 @@ class Context:
             [self.seed, zlib.crc32(f"{self.likelihood.model.name}/{self.scope}{key}".encode())]
         )
 
-    def draw(self, key: str, proposal: Proposal, count: int) -> Points:
+    def draw(self, key: str, proposal: Proposal, count: int, surrogate: Surrogate | None = None) -> Points:
+        """A step that draws points and evaluates them, on all of the data unless a `surrogate` is given."""
+
         def compute() -> Points:
             positions = proposal.draw(self.random(key), count)
-            return self.evaluate(positions, proposal.log_prob(positions))
+            return Points(positions, proposal.log_prob(positions), self.log_likelihood(positions, surrogate))
 
-        if (saved := self.checkpoint.get(self.scope + key)) is not None:
-            self._require_same_model(Points(**saved))
         return self.step(key, Points, compute)
 
-    def _require_same_model(self, saved: Points) -> None:
-        rows = np.flatnonzero(POSTERIOR.margins(saved) > 0)[:_ROWS_TO_CHECK]
-        params = self.likelihood.model.prior.params_at(saved.positions[rows]) if len(rows) else None
-        if params and not self.likelihood.gives(params, saved.log_likelihood[rows]):
-            raise TiltjaxError(
-                f"The code of model {self.likelihood.model.name!r} has changed since its checkpoint was saved. "
-                "Restore it, choose another folder, or delete the checkpoint to start afresh."
-            )
-
-    def evaluate(self, positions: np.ndarray, log_proposal: Any = 0.0) -> Points:
+    def log_likelihood(self, positions: np.ndarray, surrogate: Surrogate | None = None) -> np.ndarray:
+        """After the cut."""
+        if surrogate is not None:
+            return surrogate.soft_cut.log_likelihood(self.estimate(positions, surrogate.subsample))
         estimate = self.estimate(positions)
-        cuts = [self.likelihood.cut, *map(self.likelihood.cut_named, CUTS)]
-        margins = np.stack([cut.margins(estimate).min(-1) for cut in cuts], axis=1)
-        margins[estimate.log_likelihood == -np.inf] = -np.inf
-        return Points(positions, np.broadcast_to(log_proposal, len(positions)), estimate.log_likelihood, margins)
+        return np.where(self.likelihood.cut.passes(estimate), estimate.log_likelihood, -np.inf)
 
-    def estimate(self, positions: np.ndarray) -> Estimate:
+    def saved_estimate(self, key: str, positions: np.ndarray) -> Estimate:
+        """`estimate` on all of the data, as a step. Its record shows whether the model's code has changed since."""
+        if (saved := self.checkpoint.get(self.scope + key)) is not None:
+            rows = np.flatnonzero(self.likelihood.cut.passes(Estimate(**saved)))[:_ROWS_TO_CHECK]
+            params = self.likelihood.model.prior.params_at(positions[rows]) if len(rows) else None
+            if params and not self.likelihood.gives(params, saved["log_likelihood"][rows]):
+                raise TiltjaxError(
+                    f"The code of model {self.likelihood.model.name!r} has changed since its checkpoint was saved. "
+                    "Restore it, choose another folder, or delete the checkpoint to start afresh."
+                )
+        return self.step(key, Estimate, lambda: self.estimate(positions))
+
+    def estimate(self, positions: np.ndarray, subsample: Subsample | None = None) -> Estimate:
+        """At positions of shape (count, size), on all of the data unless a `subsample` is given."""
         model = self.likelihood.model
-        params = model.prior.params_at(positions)
-        estimate = self.likelihood.evaluate(params)
+        params: Any = model.prior.params_at(positions)
+        estimate = (subsample or self.likelihood.estimator).evaluate(params)
         if (broken := np.isnan(estimate.log_likelihood)).any():
             where = listed({name: values[broken][0] for name, values in params.items()}, params)
             raise TiltjaxError(

@@ -18,7 +18,7 @@ def save_result(result: Result, folder: Path) -> None:
     try:
         result.save(folder / RESULT_FILE, overwrite=True)
     except DiskFull:
-        needed = result.posterior.nbytes + result.sample_stats.nbytes + _RESULT_OVERHEAD_BYTES
+        needed = sum(group.nbytes for group in result.groups.values()) + _RESULT_OVERHEAD_BYTES
         if not checkpoint.exists() or checkpoint.stat().st_size < needed:
             raise
         checkpoint.unlink()

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Protocol
 
-from tiltjax.inference.explore.adaptation import Adapted
+from tiltjax.inference.explore.exploration import Explored
 from tiltjax.inference.fit import Fit
 from tiltjax.inference.run.context import Context
 from tiltjax.inference.settings import Settings
@@ -31,9 +31,10 @@ class Sampler(Protocol):
         return
 
     @abstractmethod
-    def run(self, context: Context, explored: Adapted, settings: Settings, evidence_error: float | None) -> Fit:
+    def run(self, context: Context, explored: Explored, settings: Settings, evidence_error: float | None) -> Fit:
         """Draw from the posterior inside the cut, as positions in the space where the prior is standard normal.
 
-        `explored.proposal` approximates that posterior. `context` evaluates the likelihood, and gives random numbers
-        and checkpointed steps. If `evidence_error` is None, nobody needs ln Z.
+        `explored` has a cheap surrogate of the likelihood, particles that follow it, and a proposal fitted to them.
+        `context` evaluates either likelihood, and gives random numbers and checkpointed steps.
+        If `evidence_error` is None, nobody needs ln Z.
         """

@@ -1,13 +1,20 @@
 """Importance sampling from the proposal that the exploration has fitted."""
 
+import math
+
 from tiltjax.inference.evidence.importance import integrate
-from tiltjax.inference.explore.adaptation import Adapted
-from tiltjax.inference.fit import Fit, resampled
-from tiltjax.inference.run.context import POSTERIOR, Context
+from tiltjax.inference.evidence.integral import Integral
+from tiltjax.inference.explore.exploration import Explored
+from tiltjax.inference.fit import Fit, weighted_fit
+from tiltjax.inference.reweighting import Reweighted, reweighted
+from tiltjax.inference.run.context import Context
 from tiltjax.inference.samplers.base import Sampler
 from tiltjax.inference.samplers.nuts.sampler import Nuts
 from tiltjax.inference.settings import Settings
-from tiltjax.weights import effective_size
+
+# Draws of the surrogate are cheap, so they take the smaller part of the error.
+_SURROGATE_PART = 0.6
+_SURROGATE_DRAWS_PER_DRAW = 2.5
 
 
 class Importance(Sampler):
@@ -15,21 +22,26 @@ class Importance(Sampler):
 
     options = ("chains", "max_rhat", "max_draws", "max_tree_depth", "target_acceptance")
 
-    def run(self, context: Context, explored: Adapted, settings: Settings, evidence_error: float | None) -> Fit:
+    def run(self, context: Context, explored: Explored, settings: Settings, evidence_error: float | None) -> Fit:
         error = evidence_error or self.evidence_error
         fit = importance_fit(context.within("importance"), explored, error, settings.min_weighted_ess)
         return fit or Nuts().run(context, explored, settings, evidence_error)
 
 
-def importance_fit(context: Context, explored: Adapted, error: float, min_ess: int) -> Fit | None:
+def importance_fit(context: Context, explored: Explored, error: float, min_ess: int) -> Fit | None:
     """A posterior and its evidence. None if they cannot be trusted, or fall short of `error` or `min_ess`."""
-    if not explored.arrived:
-        return None
-    evidence, points, proposal = integrate(
-        context, "evidence", POSTERIOR, explored.proposal, error, explored.batches, min_ess
-    )
-    log_weights = POSTERIOR.log_weights(points)
-    if not (evidence.reliable and evidence.error <= error and effective_size(log_weights) >= min_ess):
-        return None
-    positions = resampled(points.positions, log_weights, context.random("resampling"))
-    return Fit("importance", positions, True, evidence, proposal=proposal, proposal_draws=points)
+    evidence, draws = importance_sample(context, explored, error, min_ess)
+    fit = draws and weighted_fit(context, "importance", draws, evidence, min_ess)
+    return fit if fit and fit.converged and evidence.error <= error else None
+
+
+def importance_sample(
+    context: Context, explored: Explored, error: float, min_ess: int = 0
+) -> tuple[Integral, Reweighted | None]:
+    """The evidence on the full data and, unless the surrogate's has failed its checks, weighted draws."""
+    integral, points = integrate(context, explored, _SURROGATE_PART * error, _SURROGATE_DRAWS_PER_DRAW * min_ess)
+    if not integral.reliable:
+        return integral, None
+    rest = math.sqrt(max(error**2 - integral.error**2, (error / 2) ** 2))
+    draws = reweighted(context, explored, points.positions, points.log_weights, min_ess, rest)
+    return integral.times(draws.ratio), draws

@@ -49,6 +49,14 @@ class SpinIntegral(eqx.Module):
         errors, *gains = (schedule.placement.put(pack(array.astype(program.dtype))) for array in arrays)
         return cls(Kernel.build(program, [rows], schedule), gains, errors, quadrature.is_average)
 
+    def on_host(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The gain of each row of the kernel; the rows at which the fit's errors are known; and those errors."""
+        dtype, size = self.kernel.program.dtype, len(self.gains[0])
+        gains = np.concatenate([np.asarray(each).view(dtype).ravel() for each in self.gains])
+        errors = np.asarray(self.errors).view(dtype).reshape(len(self.errors), -1)[1:]
+        rows = size * np.arange(len(self.gains))[:, None] + np.arange(errors.shape[1] // len(self.gains))
+        return gains, rows.ravel(), errors
+
     def completed(self, sums: Sums, constants: Constants, variance_gradient: bool, smooth: bool = False) -> Sums:
         """Sums whose last group has the smoothed efficiency, and a sum of squares that gives its whole variance."""
         function = partial(_integral_and_variance, self.is_average, self.kernel.schedule.on_cpu, variance_gradient)

@@ -53,7 +53,7 @@ def _log_likelihood(space: Space) -> Array:
     draw = wrap_random(jax.random.normal, "U")
     point = get_parameter("point", "U", (space.latent.size,), jnp.float64, init=draw)
     get_parameter("point", "log_prob", init=log_prior(point))
-    return (sequential_vmap(height) if space.estimator.kernel.schedule.on_cpu else height)(space, point)
+    return (sequential_vmap(height) if space.surrogate.subsample.schedule.on_cpu else height)(space, point)
 
 
 _MODEL = Model(_log_likelihood)
@@ -85,7 +85,7 @@ _scheduled_point_above = custom_vmap(point_above)
 @_scheduled_point_above.def_vmap
 def _over_requests(size: int, batched: Any, space: Space, requests: Request) -> tuple[Any, tuple[bool, ...]]:
     """Where jaxns maps over a batch, share it out among the devices, and follow their schedule."""
-    schedule = space.estimator.kernel.schedule
+    schedule = space.surrogate.subsample.schedule
     moves = schedule.placement.over_points(lambda space, part: schedule.over_points(partial(point_above, space))(part))
     return moves(space, requests), (True, True, True)
 
@@ -99,7 +99,7 @@ class Runner:
     def __init__(self, space: Space, lineages: int, width: int) -> None:
         # Room for more points costs another compilation.
         self.lineages, self._capacity = lineages, max(4096, 32 * lineages)
-        devices = space.estimator.kernel.schedule.placement.devices
+        devices = space.surrogate.subsample.schedule.placement.devices
         self._device = local_device(devices)
         with jax.default_device(self._device):
             # jaxns mixes arrays that are tied to no device into its state, and each new mix would be compiled anew.

@@ -14,13 +14,11 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtr
 
-from tiltjax.inference.explore.proposal import _DEGREES, Proposal, log_prior
-from tiltjax.likelihood.cuts import Cut
-from tiltjax.likelihood.estimator import Estimator
-from tiltjax.models.joint_prior import JointPrior
+from tiltjax.inference.explore.proposal import DEGREES, Proposal, log_prior
+from tiltjax.likelihood.subsample.surrogate import Surrogate
 
 # One coordinate picks the component, and the sum of squares of the others stretches its normal into a t.
-_EXTRA = 1 + int(_DEGREES)
+_EXTRA = 1 + int(DEGREES)
 # A bracket that has shrunk this far holds only the point itself.
 _LEAST_ANGLE = 1e-12
 
@@ -33,7 +31,8 @@ class Latent(NamedTuple):
 
     @classmethod
     def of(cls, proposal: Proposal) -> "Latent":
-        return cls(Proposal(*map(np.asarray, proposal)), np.linalg.inv(proposal.whiteners))
+        proposal = proposal.padded()
+        return cls(proposal, np.linalg.inv(proposal.whiteners))
 
     @property
     def size(self) -> int:
@@ -51,9 +50,7 @@ class Latent(NamedTuple):
 class Space(eqx.Module):
     """A new point gets `tries` independent draws, and if none is high enough, `slices` moves from an old point."""
 
-    estimator: Estimator
-    prior: JointPrior = eqx.field(static=True)
-    cut: Cut = eqx.field(static=True)
+    surrogate: Surrogate
     latent: Latent
     tries: Any
     slices: Any
@@ -61,11 +58,10 @@ class Space(eqx.Module):
 
 @jax.jit
 def height(space: Space, point: Array) -> Array:
-    """The log of the importance weight, in float64; -inf outside the cut."""
+    """The log of the importance weight, in float64."""
     position = space.latent.position(point)
-    estimate = space.estimator.estimate(space.prior.from_normal(position))
     log_ratio = log_prior(position) - space.latent.proposal.log_prob(position[None])[0]
-    return jnp.where(space.cut.passes(estimate), estimate.log_likelihood + log_ratio, -jnp.inf)
+    return space.surrogate(space.surrogate.subsample.traced.model.prior.from_normal(position)) + log_ratio
 
 
 class Request(NamedTuple):

@@ -9,19 +9,17 @@ import numpy as np
 from scipy.stats import chi2
 
 from tiltjax.inference.evidence.integral import LARGEST_RELIABLE_ERROR, Integral
-from tiltjax.inference.explore.adaptation import Adapted, refit, stage_draws
-from tiltjax.inference.explore.proposal import Proposal
-from tiltjax.inference.run.context import POSTERIOR, Context
+from tiltjax.inference.explore.exploration import Explored
+from tiltjax.inference.run.context import Context
 from tiltjax.inference.samplers.nested.jaxns_driver import Runner, Summary
 from tiltjax.inference.samplers.nested.moves import Latent, Space
-from tiltjax.kernel.parallel import in_parallel
+from tiltjax.kernel.parallel import in_parallel, streams_of
 from tiltjax.weights import effective_size
 
 _RUNS = 4
 _LEAST_LIVE_POINTS = 256
 _MOST_LIVE_POINTS = 8192
 _CPU_WIDTH = 8  # live points that a run adds between checkpoints
-_REFITS = 3
 _TRIES = 32
 # Independent runs disagree this much by chance once in so many times.
 _FALSE_ALARM = 1e-3
@@ -36,9 +34,9 @@ class _Outcome(NamedTuple):
 
 
 def run_nested(
-    context: Context, explored: Adapted, min_ess: int, error: float
+    context: Context, explored: Explored, min_ess: int, error: float
 ) -> tuple[np.ndarray, np.ndarray, Integral]:
-    """Weighted posterior draws, at least `min_ess` effective ones, and the evidence to about `error`.
+    """Weighted draws of the surrogate, at least `min_ess` effective ones, and the evidence to about `error`.
 
     The evidence is reliable if its error is small enough, and independent runs agree within theirs.
     """
@@ -48,10 +46,8 @@ def run_nested(
     return found.positions, found.log_weights, integral
 
 
-def _run(context: Context, explored: Adapted, min_ess: int, error: float) -> _Outcome:
-    schedule = context.likelihood.schedule
-    # Devices that talk to each other must all get their calls in one order.
-    streams = None if schedule.on_cpu and len(schedule.placement.devices) == 1 else 1
+def _run(context: Context, explored: Explored, min_ess: int, error: float) -> _Outcome:
+    streams = streams_of(context.likelihood.schedule)
     with jax.enable_x64():
         runner = _runner(context, explored)
         # Another release or schedule would read the saved runs otherwise, so it starts its own.
@@ -79,16 +75,12 @@ def _run(context: Context, explored: Adapted, min_ess: int, error: float) -> _Ou
     return _Outcome(summary.positions, summary.log_weights, summary.log_evidence, summary.error, reliable)
 
 
-def _runner(context: Context, explored: Adapted) -> Runner:
-    likelihood, schedule = context.likelihood, context.likelihood.schedule
-    # Far from the proposal, more of the way is walked, along worse directions, and more points must hold the modes.
-    effort = 1 if explored.arrived else 4
-    moves = np.array([_TRIES, effort * max(context.size, 4)])
-    latent = Latent.of(_sharpened(context, explored))
+def _runner(context: Context, explored: Explored) -> Runner:
+    schedule, latent = explored.surrogate.subsample.schedule, Latent.of(explored.proposal)
     context.progress.update("compiling")
-    space = Space(likelihood.estimator, likelihood.model.prior, likelihood.cut, latent, *moves)
+    space = Space(explored.surrogate, latent, *np.array([_TRIES, max(context.size, 4)]))
     width = (_CPU_WIDTH if schedule.on_cpu else schedule.batch) * schedule.placement.point_shards
-    return Runner(space, max(width, effort * _CPU_WIDTH), width)
+    return Runner(space, width, width)
 
 
 def _share_done(runs: Sequence[Summary], live_points: int, min_ess: int, error: float) -> float:
@@ -99,16 +91,6 @@ def _share_done(runs: Sequence[Summary], live_points: int, min_ess: int, error: 
 def _detail(runs: Sequence[Summary]) -> str:
     log_evidence, evaluations = np.mean([run.log_evidence for run in runs]), sum(run.evaluations for run in runs)
     return f"ln Z near {log_evidence:.2f}, {evaluations:,} likelihood evaluations"
-
-
-def _sharpened(context: Context, explored: Adapted) -> Proposal:
-    """A few thousand likelihood evaluations spent on a better fit save many more."""
-    proposal, batches = explored.proposal, explored.batches[-3:]
-    for index in range(_REFITS if explored.arrived else 0):
-        context.progress.update("exploring", detail="refining")
-        batches.append(context.draw(f"fit/{index}/draws", proposal, 2 * stage_draws(context)))
-        proposal = refit(context, f"fit/{index}", POSTERIOR, batches)
-    return proposal
 
 
 def runs_agree(runs: Sequence[Summary]) -> bool:

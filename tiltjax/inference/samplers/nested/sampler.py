@@ -1,11 +1,15 @@
 """Nested sampling as a `Sampler`."""
 
-from tiltjax.inference.explore.adaptation import Adapted
-from tiltjax.inference.fit import Fit, resampled
+from tiltjax.inference.explore.exploration import Explored
+from tiltjax.inference.fit import Fit, weighted_fit
+from tiltjax.inference.reweighting import reweighted
 from tiltjax.inference.run.context import Context
 from tiltjax.inference.samplers.base import Sampler
 from tiltjax.inference.settings import Settings
-from tiltjax.weights import effective_size
+
+# Of the error in ln Z, what falls to nested sampling and what to the reweighting.
+_PARTS = 0.8, 0.6
+_SURROGATE_DRAWS_PER_DRAW = 2
 
 
 class Nested(Sampler):
@@ -14,11 +18,14 @@ class Nested(Sampler):
     evidence_error = 0.07
     max_ess = 10**5
 
-    def run(self, context: Context, explored: Adapted, settings: Settings, evidence_error: float | None) -> Fit:
+    def run(self, context: Context, explored: Explored, settings: Settings, evidence_error: float | None) -> Fit:
         # jaxns is slow to import, and NUTS seldom needs it.
         from tiltjax.inference.samplers.nested.runs import run_nested
 
-        min_ess = settings.min_weighted_ess
-        positions, log_weights, evidence = run_nested(context, explored, min_ess, evidence_error or self.evidence_error)
-        converged = evidence.reliable and effective_size(log_weights) >= min_ess
-        return Fit("nested", resampled(positions, log_weights, context.random("resampling")), converged, evidence)
+        min_ess, (own, rest) = (
+            settings.min_weighted_ess,
+            [(evidence_error or self.evidence_error) * part for part in _PARTS],
+        )
+        positions, log_weights, evidence = run_nested(context, explored, _SURROGATE_DRAWS_PER_DRAW * min_ess, own)
+        draws = reweighted(context.within("nested"), explored, positions, log_weights, min_ess, rest)
+        return weighted_fit(context, "nested", draws, evidence.times(draws.ratio), min_ess)

@@ -4,26 +4,30 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from blackjax.adaptation.step_size import DualAveragingAdaptationState
+from blackjax.mcmc.metrics import LowRankInverseMassMatrix
 from scipy.special import logsumexp
 
 from tiltjax.inference.explore.proposal import Proposal
-from tiltjax.inference.run.context import POSTERIOR, Context, Points
+from tiltjax.inference.run.context import Context, Points
 from tiltjax.inference.samplers.nuts.transitions import Start, Trace, Tuning, run_round
 from tiltjax.inference.settings import Settings
 from tiltjax.kernel.parallel import compile_map, map_points
-from tiltjax.likelihood.surrogate import Surrogate
+from tiltjax.likelihood.subsample.surrogate import Surrogate
 
 ITERATIONS = 10
-DRAWS_PER_JUMP = 16
+FEWEST_DRAWS_PER_JUMP = 16
 
 
 class Chains(NamedTuple):
-    """Where the chains stand, and how they are tuned."""
+    """Where the chains stand, what they follow, and how they are tuned."""
 
     positions: np.ndarray
-    step_sizes: np.ndarray
-    inverse_mass: np.ndarray
+    adaptation: DualAveragingAdaptationState
+    inverse_mass: LowRankInverseMassMatrix
     proposal: Proposal
+    surrogate: Surrogate
+    draws_per_jump: int = FEWEST_DRAWS_PER_JUMP
 
 
 class Round(NamedTuple):
@@ -34,37 +38,40 @@ class Round(NamedTuple):
     offered: Points
 
 
-def advance(
-    context: Context, settings: Settings, key: str, chains: Chains, exact: bool = True, gain: float = 0.0
-) -> Round:
-    count, random = len(chains.positions), context.random(key)
-    offered = context.draw(f"{key}/offers", chains.proposal, count * ITERATIONS * DRAWS_PER_JUMP)
-    log_weights = POSTERIOR.log_weights(offered).reshape(-1, DRAWS_PER_JUMP)
+def step_sizes(count: int, step_size: float) -> DualAveragingAdaptationState:
+    """A fresh state of dual averaging for each chain, which starts from this step size and is drawn to twice it."""
+    log_step = math.log(step_size)
+    return DualAveragingAdaptationState(*np.tile([log_step, log_step, 1, 0, log_step + math.log(2)], (count, 1)).T)
+
+
+def advance(context: Context, settings: Settings, key: str, chains: Chains, adapting: bool = False) -> Round:
+    shape, random = (len(chains.positions), ITERATIONS), context.random(key)
+    offered = context.draw(f"{key}/offers", chains.proposal, math.prod(shape) * chains.draws_per_jump, chains.surrogate)
+    log_weights = offered.log_weights.reshape(-1, chains.draws_per_jump)
     picks = np.argmax(log_weights + random.gumbel(size=log_weights.shape), axis=1)
-    jump_positions = offered.positions[picks + DRAWS_PER_JUMP * np.arange(len(picks))].reshape(count, ITERATIONS, -1)
-    keys = random.integers(2**32, size=(count, 2), dtype=np.uint32)
-    totals = logsumexp(log_weights, axis=1).reshape(count, ITERATIONS)
-    start = Start(keys, chains.positions, chains.step_sizes, jump_positions, totals)
-    trace = context.step(key, Trace, lambda: map_points(*_call(context, settings, chains, start, exact, gain)))
-    return Round(chains._replace(positions=trace.position[:, -1], step_sizes=trace.step_size[:, -1]), trace, offered)
+    jump_positions = offered.positions[picks + chains.draws_per_jump * np.arange(len(picks))].reshape(*shape, -1)
+    keys, totals = (
+        random.integers(2**32, size=(*shape, 2), dtype=np.uint32),
+        logsumexp(log_weights, axis=1).reshape(shape),
+    )
+    start = Start(keys, chains.positions, chains.adaptation, jump_positions, totals, random.logistic(size=shape))
+    trace = context.step(key, Trace, lambda: map_points(*_call(settings, chains, start, adapting)))
+    adaptation = DualAveragingAdaptationState(*trace.adaptation[:, -1].T)
+    chains = chains._replace(positions=trace.position[:, -1], adaptation=adaptation)
+    return Round(chains, trace, offered)
 
 
-def compile_rounds(context: Context, settings: Settings) -> None:
-    """Compile `advance` ahead of its first use."""
-    count = settings.chains_on(context.likelihood.schedule)
-    chains = Chains(np.zeros((count, context.size)), np.ones(count), np.eye(context.size), Proposal.prior(context.size))
-    jumps = np.zeros((count, ITERATIONS, context.size))
-    start = Start(np.zeros((count, 2), np.uint32), chains.positions, chains.step_sizes, jumps, jumps[..., 0])
-    compile_map(*_call(context, settings, chains, start, True, 0.0))
+def compile_rounds(settings: Settings, chains: Chains) -> None:
+    """Compile `advance` ahead of its first use, for chains of this shape."""
+    count, size = chains.positions.shape
+    keys, jumps = np.zeros((count, ITERATIONS, 2), np.uint32), np.zeros((count, ITERATIONS, size))
+    start = Start(keys, chains.positions, chains.adaptation, jumps, jumps[..., 0], jumps[..., 0])
+    compile_map(*_call(settings, chains, start, False))
 
 
-def _call(
-    context: Context, settings: Settings, chains: Chains, start: Start, exact: bool, gain: float
-) -> tuple[Any, ...]:
-    likelihood, schedule = context.likelihood, context.likelihood.schedule
-    surrogate = Surrogate(likelihood.estimator, likelihood.cut)
-    fixed = (likelihood.model.prior, settings.max_tree_depth, float(settings.target_acceptance))
-    tuning = Tuning(surrogate, *fixed, chains.inverse_mass, chains.proposal, np.array(exact), np.array(gain, float))
+def _call(settings: Settings, chains: Chains, start: Start, adapting: bool) -> tuple[Any, ...]:
+    schedule, fixed = chains.surrogate.subsample.schedule, (settings.max_tree_depth, float(settings.target_acceptance))
+    tuning = Tuning(chains.surrogate, *fixed, chains.inverse_mass, chains.proposal.padded(), np.array(adapting))
     # A CPU core takes one chain at a time, and a GPU all of its share at once.
-    batch = 1 if schedule.on_cpu else math.ceil(len(start.key) / schedule.placement.point_shards)
+    batch = 1 if schedule.on_cpu else math.ceil(len(start.keys) / schedule.placement.point_shards)
     return run_round, tuning, start, schedule, batch

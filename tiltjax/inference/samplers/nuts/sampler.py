@@ -1,19 +1,26 @@
 """NUTS as a `Sampler`: chains, and then the evidence from their draws."""
 
+import math
+
+import numpy as np
+
 from tiltjax.inference.evidence.bridge import bridge_evidence
 from tiltjax.inference.evidence.importance import integrate
 from tiltjax.inference.evidence.integral import UNKNOWN, Integral
-from tiltjax.inference.explore.adaptation import Adapted, refit
+from tiltjax.inference.explore.exploration import Explored
 from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.fit import Fit
-from tiltjax.inference.run.context import POSTERIOR, Context
+from tiltjax.inference.run.context import Context, Points
 from tiltjax.inference.samplers.base import Sampler
-from tiltjax.inference.samplers.nested.sampler import Nested
 from tiltjax.inference.samplers.nuts.chains import Sampled, run_chains
 from tiltjax.inference.samplers.nuts.rounds import compile_rounds
+from tiltjax.inference.samplers.nuts.warm_up import first_chains, warm_up
 from tiltjax.inference.settings import Settings
+from tiltjax.likelihood.subsample.choice import placeholder
+from tiltjax.likelihood.subsample.surrogate import SoftCut, Surrogate
 
-_RECORDED = ("n_steps", "diverging", "step_size", "jumped")
+_RECORDED = ("n_steps", "step_size", "energy", "jumped")
+_NESTED_ERROR = 0.07
 
 
 class Nuts(Sampler):
@@ -22,39 +29,54 @@ class Nuts(Sampler):
     options = ("chains", "max_rhat", "max_draws", "max_tree_depth", "target_acceptance", "start", "explore")
 
     def prepare(self, context: Context, settings: Settings) -> None:
-        compile_rounds(context, settings)
+        surrogate = Surrogate(placeholder(context.likelihood.estimator), SoftCut.of(context.likelihood.cut))
+        prior = Proposal.prior(context.size)
+        particles = prior.draw(context.random("compiling"), 2)[None]
+        compile_rounds(settings, first_chains(context, Explored(surrogate, prior, particles), settings))
 
-    def run(self, context: Context, explored: Adapted, settings: Settings, evidence_error: float | None) -> Fit:
-        sampled = run_chains(context, explored, settings)
-        trace, messages = sampled.trace, sampled.messages
-        evidence, proposal = UNKNOWN, sampled.proposal
+    def run(self, context: Context, explored: Explored, settings: Settings, evidence_error: float | None) -> Fit:
+        sampled = run_chains(context, explored, warm_up(context, explored, settings), settings)
+        trace, kept, messages, evidence = sampled.trace, sampled.exact.iterations, sampled.messages, UNKNOWN
         if evidence_error is not None:
             # A run that resumes with a higher max_draws must not take these steps for its own.
-            context = context.within(f"after {trace.n_steps.shape[1]} draws")
-            proposal = refit(context, "chains/fit", POSTERIOR, [sampled.offered], trace.moved.reshape(-1, context.size))
-            evidence = _evidence(context, sampled, proposal, settings, evidence_error)
+            evidence = _evidence(
+                context.within(f"after {trace.n_steps.shape[1]} draws"), explored, sampled, evidence_error
+            )
             if not evidence.reliable:
                 messages = [*messages, "There is no ln Z, because no estimate of it passed its reliability check."]
+        stats = {name: np.take_along_axis(getattr(trace, name), kept, 1) for name in _RECORDED}
+        # A draw answers for all the transitions since the one before it.
+        divergences = np.diff(np.take_along_axis(np.cumsum(trace.diverging, 1), kept, 1), prepend=0)
         return Fit(
             "nuts",
-            trace.position,
+            np.take_along_axis(trace.position, kept[..., None], 1),
             sampled.converged,
             evidence,
-            sampler_stats={name: getattr(trace, name) for name in _RECORDED},
+            sampler_stats=stats | {"diverging": divergences > 0},
             messages=tuple(messages),
             markov_chains=True,
-            proposal=proposal,
+            estimate=sampled.exact.estimate,
+            attrs={"transitions": trace.diverging.size, "divergences": int(trace.diverging.sum())},
         )
 
 
-def _evidence(context: Context, sampled: Sampled, proposal: Proposal, settings: Settings, error: float) -> Integral:
-    """The cheapest estimate that passes its check."""
-    evidence = UNKNOWN
+def _evidence(context: Context, explored: Explored, sampled: Sampled, error: float) -> Integral:
+    """The cheapest estimate for the surrogate that passes its check, times the ratio from reweighting."""
+    rounds, ratio, evidence = sampled.latest, sampled.exact.ratio, UNKNOWN
+    error = math.sqrt(max(error**2 - ratio.error**2, (error / 2) ** 2))
     if sampled.converged:
-        trace = sampled.trace
-        evidence = bridge_evidence(context, trace.moved, trace.log_density, sampled.proposal, sampled.offered, error)
+        draws, log_density = [
+            np.concatenate([getattr(each.trace, name) for each in rounds], 1) for name in ("moved", "log_density")
+        ]
+        offered = Points.join([each.offered for each in rounds])
+        evidence = bridge_evidence(
+            context, explored.surrogate, draws, log_density, rounds[-1].chains.proposal, offered, error
+        )
     if not evidence.reliable:
-        evidence = integrate(context, "evidence", POSTERIOR, proposal, error, [sampled.offered]).integral
+        evidence = integrate(context, explored, error).integral
     if not evidence.reliable and sampled.converged:
-        evidence = Nested().run(context, Adapted(proposal, [sampled.offered], False), settings, None).evidence
-    return evidence
+        # jaxns is slow to import, and NUTS seldom needs it.
+        from tiltjax.inference.samplers.nested.runs import run_nested
+
+        evidence = run_nested(context, explored, 1, max(error, _NESTED_ERROR))[2]
+    return evidence.times(ratio)

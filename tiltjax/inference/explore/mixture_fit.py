@@ -1,0 +1,137 @@
+"""Fitting a proposal to weighted draws: split one component at a time, and refine by expectation maximisation."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from tiltjax.inference.explore.proposal import COMPONENTS, DEGREES, Proposal, log_total
+from tiltjax.inference.explore.warp import fit_warp, warped
+from tiltjax.weights import kish_size
+
+_ITERATIONS = 3
+_MOST_DRAWS = 6000
+# For each dimension, this many imagined draws hold a component to the correlations that all have in common.
+_PSEUDO_DRAWS = 10.0
+_PSEUDO_DRAWS_FOR_WIDTHS = 3.0
+_FEWEST_DRAWS = 6.0
+_FAILED_SPLITS = 2
+
+
+class _Fit(NamedTuple):
+    proposal: Proposal
+    membership: np.ndarray  # effective draws, over (component, draw)
+    score: float  # the log likelihood, less Akaike's penalty
+
+
+def fit_proposal(positions: np.ndarray, weights: np.ndarray, independent: float = 1.0) -> Proposal:
+    """`independent` is the share of the draws that count as independent. The fewer, the simpler the fit."""
+    effective, weights = independent * kish_size(weights), weights / weights.sum()
+    # Many light draws would only cost time, so a few stand for them.
+    sizes = min(2 * kish_size(weights), _MOST_DRAWS) * weights
+    keep = np.diff(np.floor(np.cumsum(np.minimum(sizes, 1.0)) + 0.5), prepend=0) > 0
+    weights = np.maximum(sizes[keep], 1.0) / np.maximum(sizes[keep], 1.0).sum()
+    counts = min(effective, kish_size(weights)) * weights
+    warp = fit_warp(positions[keep], weights)
+    values = warped(warp, positions[keep])[0]
+    best = latest = _refined(values, counts, counts[None], warp)
+    while len(latest.membership) < min(COMPONENTS, len(best.membership) + _FAILED_SPLITS):
+        if (membership := _split(values, latest.membership)) is None:
+            break
+        latest = _refined(values, counts, membership, warp)
+        best = max(best, latest, key=lambda fit: fit.score)
+    return _refined(values, counts, best.membership, warp).proposal
+
+
+def fit_to_both(states: np.ndarray, independent: float, positions: np.ndarray, log_weights: np.ndarray) -> Proposal:
+    """To the `states` of particles or chains, of which a share is `independent`, and to weighted draws."""
+    shares = np.minimum(softmax(log_weights.clip(-1e15)), len(positions) ** -0.5)
+    counts = np.concatenate([np.full(len(states), independent), shares / shares.sum() * kish_size(shares)])
+    return fit_proposal(np.concatenate([states, positions]), counts, min(counts.sum() / kish_size(counts), 1.0))
+
+
+def _refined(values: np.ndarray, counts: np.ndarray, membership: np.ndarray, warp: np.ndarray) -> _Fit:
+    size, pulls = values.shape[1], membership
+    for _ in range(_ITERATIONS):
+        sizes = membership.sum(1) + 1e-9
+        means = pulls @ values / (pulls.sum(1) + 1e-12)[:, None]
+        offsets = values - means[:, None]
+        proposal = Proposal.of(sizes + 1, means, _shrunk((pulls[..., None] * offsets).mT @ offsets, sizes), warp)
+        terms, distance = proposal.warped_terms(values)
+        log_density = log_total(terms)
+        membership = counts * np.exp(terms - log_density)
+        pulls = membership * (DEGREES + size) / (DEGREES + distance)
+    freedom = 2 * size + size * (size - 1) / 2 * sizes / (sizes + _PSEUDO_DRAWS * size)
+    return _Fit(proposal, membership, counts @ log_density - freedom.sum())
+
+
+def _shrunk(scatter: np.ndarray, sizes: np.ndarray, sparse: bool = True) -> np.ndarray:
+    """Scale matrices. Modes may differ greatly in width, so it is mainly the correlations that they share."""
+    size, squares = scatter.shape[-1], np.linalg.diagonal(scatter)
+    pooled = (squares.sum(0) + 1e-10) / sizes.sum()
+    trust = (sizes / (sizes + _PSEUDO_DRAWS_FOR_WIDTHS))[:, None]
+    widths = np.sqrt(((squares + 0.1 * pooled) / (sizes[:, None] + 0.1)) ** trust * pooled ** (1 - trust))
+    outer = widths[:, :, None] * widths[:, None]
+    spreads = np.sqrt((squares + 1e-12) / sizes[:, None])
+    apart = (1 - np.eye(size)) * scatter / (spreads[:, :, None] * spreads[:, None])
+    common = apart.sum(0) / (sizes.sum() + size / 4)
+    if sparse:
+        common = _without_noise(common + np.eye(size), sizes.sum()) - np.eye(size)
+    own = (apart + _PSEUDO_DRAWS * size * common) / (sizes + _PSEUDO_DRAWS * size)[:, None, None]
+    # A little is added, so that no direction is lost to rounding.
+    return outer * (own + (1 + 1e-6) * np.eye(size))
+
+
+def _without_noise(correlations: np.ndarray, draws: float) -> np.ndarray:
+    """Most pairs of parameters are independent given the rest, so partial correlations near their noise are dropped."""
+    partial = _unit_diagonal(np.linalg.inv(correlations))
+    noise = 2 * (1 - partial**2) ** 2 / draws
+    values, axes = np.linalg.eigh(partial**3 / (partial**2 + noise))
+    return _unit_diagonal(axes / np.maximum(values, np.linalg.eigvalsh(partial) / 2) @ axes.T)
+
+
+def _unit_diagonal(matrix: np.ndarray) -> np.ndarray:
+    return matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+
+
+def _split(values: np.ndarray, membership: np.ndarray) -> np.ndarray | None:
+    """Cut one component in two, along the coordinate in which it is most clearly two groups."""
+    best, choice = -np.inf, None
+    for index, counts in enumerate(membership):
+        rows = np.flatnonzero(counts > 0.1 * membership.sum(0))
+        if counts[rows].sum() > 3 * _FEWEST_DRAWS:
+            gain, side = _best_cut(values[rows], counts[rows])
+            if gain > best:
+                best, choice = gain, (index, rows[side])
+    if choice is None:
+        return None
+    membership = np.vstack([membership, np.zeros(len(values))])
+    membership[-1, choice[1]], membership[choice] = membership[choice], 0.0
+    return membership
+
+
+def _best_cut(values: np.ndarray, counts: np.ndarray) -> tuple[float, np.ndarray]:
+    """Otsu's threshold in each coordinate, judged by how much better normal distributions fit the two sides."""
+    total, size = counts.sum(), values.shape[1]
+    values = values - counts @ values / total
+    order = np.argsort(values, axis=0)
+    ordered = np.take_along_axis(values, order, 0)
+    below, moment = np.cumsum(counts[order], axis=0), np.cumsum(counts[order] * ordered, axis=0)
+    fewer = np.minimum(below, total - below)
+    between = np.where(fewer > _FEWEST_DRAWS, moment**2 / np.maximum(fewer * (total - fewer), 1e-9), -1.0)
+    sides = (values <= ordered[between.argmax(0), np.arange(size)]).T
+    whole = (counts * values.T) @ values
+
+    def misfit(sums: np.ndarray, scatter: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        scales = _shrunk(scatter - sums[:, :, None] * sums[:, None] / sizes[:, None, None], sizes, False)
+        return sizes @ (np.linalg.slogdet(scales)[1] / 2 - np.log(sizes / total))
+
+    before, gains = misfit(np.zeros((1, size)), whole[None], np.array([total])), np.full(size, -np.inf)
+    for axis, side in enumerate(sides):
+        weighted, count = counts[side] * values[side].T, counts[side].sum()
+        if _FEWEST_DRAWS < count < total - _FEWEST_DRAWS:
+            scatter, sums = weighted @ values[side], weighted.sum(1)
+            parts = np.stack([sums, -sums]), np.stack([scatter, whole - scatter]), np.array([count, total - count])
+            # A cut through one normal distribution loses this much, which the refinement will win back.
+            gains[axis] = before - misfit(*parts) + 0.19 * total
+    return gains.max(), sides[gains.argmax()]
