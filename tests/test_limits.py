@@ -21,7 +21,7 @@ def no_work(monkeypatch):
         raise AssertionError("The work began.")
 
     toys.toy("cut")
-    monkeypatch.setattr("tiltjax.inference.sampling.find_cut", fail)
+    monkeypatch.setattr("tiltjax.inference.sampling.explore", fail)
     monkeypatch.setattr(sys.modules[tj.simulate.__module__], "simulate_injections", fail)
 
 

@@ -102,11 +102,11 @@ def test_the_programs_lower_for_cuda_and_never_call_the_host(monkeypatch):
     )
     likelihood = tj.Likelihood(tj.preset("extended"), events, injections, schedule="gpu")
 
-    def lower_for_cuda(function, shared, example, schedule):
+    def lower_for_cuda(function, shared, example, schedule, count):
         with jax.enable_x64():
-            traced = parallel.batched(function, schedule).trace(shared, example)
+            traced = parallel.batched(function, schedule, count).trace(shared, example)
             modules[function.__qualname__] = traced.lower(lowering_platforms=("cuda",)).as_text()
-        return parallel.batched(function, schedule)
+        return parallel.batched(function, schedule, count)
 
     monkeypatch.setattr(parallel, "_compiled", lower_for_cuda)
     precompile(likelihood)

@@ -161,17 +161,19 @@ def test_a_signal_that_lands_in_a_destructor_stops_a_run_and_a_second_spares_the
     monkeypatch.setattr(np, "savez", save_and_stop)
     with pytest.raises(KeyboardInterrupt, match="SIGTERM"):
         tj.sample(toys.toy("cut").likelihood, progress=False, checkpoint=tmp_path)
-    assert "cut/0:positions" in np.load(tmp_path / "checkpoint.npz")
+    assert "exploring 0/anchors:variance" in np.load(tmp_path / "checkpoint.npz")
 
 
 def test_a_stopped_script_does_not_wait_for_a_compilation(tmp_path):
     script = f"""
-import os, signal, threading
+import os, signal, threading, time
 import tiltjax as tj
 from tests.inference import toys
 from tiltjax.inference.samplers.nuts.sampler import Nuts
 
-def compile_for_ever(*arguments):
+def compile_for_ever(self, context, settings):
+    while not context.checkpoint:
+        time.sleep(0.01)
     os.kill(os.getpid(), signal.SIGTERM)
     threading.Event().wait()
 

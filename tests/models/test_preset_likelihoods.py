@@ -1,5 +1,7 @@
 """Every preset through the float32 kernel, over the whole prior and into its corners."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -96,3 +98,12 @@ def test_float32_is_right_over_the_whole_prior(name):
             change = in_float64.evaluate(moved).log_likelihood - double.log_likelihood
         errors.append(np.where(usable, np.abs(terms.sum(0) - change) / (STEP + np.abs(terms).sum(0)), 0.0))
     assert np.minimum(*errors).max() < 0.01, worst(np.minimum(*errors))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The model reaches")
+@pytest.mark.parametrize("name", tj.models.PRESETS)
+def test_a_preset_s_slopes_pass_the_check_that_it_skips(real_data, name):
+    likelihood = tj.Likelihood(tj.preset(name), real_data / "gwtc3_events.h5", real_data / "o1o2o3_injections.h5")
+    assert not likelihood.verifier.with_slopes
+    assert not replace(likelihood.verifier, with_slopes=True).over_prior().in_slopes

@@ -48,19 +48,23 @@ def map_points[Output](
 ) -> Output:
     """`function(shared, point)` along the first axis of the pytree `points`, as NumPy arrays.
 
-    Each device takes `batch` points a call, so that any number of points needs one compilation. `first` is another
-    function with its shared argument, compiled apart, through which the points pass before.
+    Each device takes `batch` points a call, so that any number of points needs one compilation. `first` is a cheap
+    function with its shared argument, compiled apart, through which the points pass before. It takes the schedule's
+    `cheap_batch`, whatever the `batch` is.
     """
     size, step = len(jax.tree.leaves(points)[0]), (batch or schedule.batch) * schedule.placement.point_shards
+    width = schedule.cheap_batch * schedule.placement.point_shards if first else step
+    before = (
+        partial(compile_map(*first, points, schedule, schedule.cheap_batch), first[1]) if first else lambda each: each
+    )
 
     def inputs(start: int) -> Any:
-        rows = np.minimum(np.arange(start, start + step), size - 1)
+        rows = np.minimum(np.arange(start, start + width), size - 1)
         return before(jax.tree.map(lambda array: array[rows], points))
 
-    before = partial(compile_map(*first, points, schedule, batch), first[1]) if first else lambda some: some
     with jax.enable_x64():
         example = inputs(0)
-    compiled = _compiled(function, shared, example, schedule)
+    compiled = _compiled(function, shared, example, schedule, step)
     parts = in_parallel(
         lambda start: compiled(shared, inputs(start) if start else example), range(0, size, step), streams_of(schedule)
     )
@@ -72,20 +76,25 @@ def compile_map(
 ) -> Callable[[Any, Any], Any]:
     """One call of `map_points`, compiled ahead of its use."""
     rows = np.zeros((batch or schedule.batch) * schedule.placement.point_shards, int)
-    return _compiled(function, shared, jax.tree.map(lambda array: array[rows], points), schedule)
+    return _compiled(function, shared, jax.tree.map(lambda array: array[rows], points), schedule, len(rows))
 
 
-def _compiled(function: Callable[[Any, Any], Any], shared: Any, example: Any, schedule: Schedule) -> Any:
+def _compiled(function: Callable[[Any, Any], Any], shared: Any, example: Any, schedule: Schedule, count: int) -> Any:
     """Compiled once here, and not by each thread that calls it."""
-    mapped = batched(function, schedule)
+    mapped = batched(function, schedule, count)
     with jax.enable_x64():
         mapped.lower(shared, example).compile()
     return mapped
 
 
 @cache
-def batched(function: Callable[[Any, Any], Any], schedule: Schedule) -> Any:
+def batched(function: Callable[[Any, Any], Any], schedule: Schedule, count: int) -> Any:
+    """A function of the shared argument and some points, of which it takes the first `count`."""
+
     def on_one_device(shared: Any, points: Any) -> Any:
         return schedule.over_points(partial(function, shared))(points)
 
-    return jax.jit(schedule.placement.over_points(on_one_device), compiler_options=schedule.stream_options)
+    def on_all(shared: Any, points: Any) -> Any:
+        return schedule.placement.over_points(on_one_device)(shared, jax.tree.map(lambda array: array[:count], points))
+
+    return jax.jit(on_all, compiler_options=schedule.stream_options)

@@ -29,6 +29,11 @@ class Schedule:
         return self.name == "cpu"
 
     @property
+    def cheap_batch(self) -> int:
+        """The points in one call of a function so cheap that calling it would otherwise take much of the time."""
+        return self.batch * (4 if self.on_cpu else 1)
+
+    @property
     def compiler_options(self) -> dict[str, Any]:
         """For an outermost jit."""
         if self.placement.devices[0].platform != "cpu":

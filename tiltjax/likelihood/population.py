@@ -36,13 +36,18 @@ class TracedModel(eqx.Module):
         return Population(self.program.constants(params), jnp.asarray(is_undefined(self.model, params)), is_nan)
 
     def map[Output](
-        self, function: Callable[[Any, Population], Output], data: Any, points: Any, schedule: Schedule
+        self,
+        function: Callable[[Any, Population], Output],
+        data: Any,
+        points: Any,
+        schedule: Schedule,
+        batch: int | None = None,
     ) -> Output:
         """`function(data, population)` for each row of the parameters in `points`, on every core.
 
         The populations take most of the compiling, so they are a program of their own that all functions share.
         """
-        return map_points(function, data, points, schedule, first=(TracedModel.population, self))
+        return map_points(function, data, points, schedule, batch, first=(TracedModel.population, self))
 
 
 @lru_cache(maxsize=64)

@@ -4,7 +4,8 @@ This is the calibration estimator of survey sampling (Deville & Sarndal 1992), w
 process regression of the subsample's error on the anchors, and costs nothing once it is in the weights.
 """
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,56 +14,76 @@ from tiltjax.likelihood.subsample.estimator import FIT_ERRORS, LEAST_GAIN, Rows,
 
 _STEPS = 3
 _RIDGE = 0.02
-# Of each event's typical likelihood. It keeps the subsample's above zero wherever the full data's is.
-_FLOOR = 1e-6
 _TINY = 1e-30
 
 
 def calibrated(
     subsample: Subsample, rows: Rows, chances: np.ndarray, anchors: Mapping[str, np.ndarray], full: Estimate
 ) -> Rows:
-    """`rows`, which made the `subsample`, with weights that give the `full` estimates at the `anchors`."""
-    shape, log_scales = subsample.shape, subsample.totals.log_scales
-    events, injections, spins = shape.split(np.nan_to_num(subsample.values(anchors), posinf=0.0))
-    events = np.ascontiguousarray(events.swapaxes(0, 1))
-    event_sums = np.exp(full.event_log_likelihood - log_scales[:-1]).T
-    efficiency = full.efficiency / np.exp(log_scales[-1])
-    rows = rows._replace(**{name: getattr(rows, name).copy() for name in ("weights", "square_weights", "gain_weights")})
-    # These are views, so the updates below fill `rows`.
-    (event_weights, weights, spin_weights), gain_weights = shape.split(rows.weights), shape.split(rows.gain_weights)[2]
-    event_squares, squares, spin_squares = shape.split(rows.square_weights)
-    event_freedom, *freedom = shape.split(np.sqrt(1 - chances, dtype=np.float32))
-    spins = spins / (spins @ spin_weights + _TINY)[:, None].astype(np.float32)
-    for _ in range(_STEPS):
-        event_weights *= _factors(*_shares(events, event_weights, event_sums), event_freedom)
-        gain = np.maximum(1 + spins @ gain_weights, LEAST_GAIN)
-        shares, error = _shares(injections, weights, efficiency / gain)
-        slopes = np.hstack([shares, spins * gain_weights / gain[:, None]], dtype=np.float32)
-        factors = _factors(slopes, error, np.concatenate(freedom))
-        weights *= factors[: len(weights)]
-        gain_weights *= factors[len(weights) :]
-    # What all anchors have in common is too small a part of each one's error for the ridge to remove.
-    event_weights *= np.exp(np.median(_shares(events, event_weights, event_sums)[1], axis=1, keepdims=True))
-    weights *= np.exp(
-        np.median(_shares(injections, weights, efficiency / np.maximum(1 + spins @ gain_weights, LEAST_GAIN))[1])
-    )
-    events = (events / _sums(events, event_weights)[..., None].astype(np.float32)) ** 2
-    both = np.hstack([injections / _sums(injections, weights)[:, None], spins], dtype=np.float32) ** 2
+    """`rows`, which made the `subsample`, with weights that give the `full` estimates at the `anchors`.
+
+    A row is the freer to change, the smaller its chance of being chosen was.
+    """
+    split, log_scales = subsample.shape.split, subsample.totals.log_scales
+    events, injections, spins = split(np.nan_to_num(subsample.values(anchors), posinf=0.0))
+    events, freedom = np.ascontiguousarray(events.swapaxes(0, 1)), split(np.sqrt(1 - chances, dtype=np.float32))
+    rows = copy.deepcopy(rows)
+    # These are views, so that the fits below fill `rows`.
+    weights, squares, gain_weights = split(rows.weights), split(rows.square_weights), split(rows.gain_weights)[2]
+    spins = _over_sum(spins, weights[2])
+    _fit(events, weights[0], np.exp(full.event_log_likelihood - log_scales[:-1]).T, freedom[0])
+    _fit(_over_sum(events, weights[0]) ** 2, squares[0], 1 / (full.event_n_eff.T + _TINY), freedom[0])
+    _fit_efficiency(injections, weights[1], spins, gain_weights, full.efficiency / np.exp(log_scales[-1]), freedom[1:])
+
+    # The injections' variance has terms from their own rows, from the spin rows, and from the spin fit.
     fit_weights = np.linalg.svd(spins @ rows.fit_weights.T)[2][:FIT_ERRORS] @ rows.fit_weights
-    by_fit = np.sum((spins @ fit_weights.T) ** 2, axis=1, keepdims=True)
-    both, now = np.hstack([both, by_fit], dtype=np.float32), np.concatenate([squares, spin_squares, [1.0]])
-    free = np.concatenate([freedom[0], np.ones(len(spin_squares)), [0.1]], dtype=np.float32)
-    for _ in range(_STEPS):
-        event_squares *= _factors(*_shares(events, event_squares, 1 / (full.event_n_eff.T + _TINY)), event_freedom)
-        now *= _factors(*_shares(both, now, 1 / (full.injection_n_eff + _TINY)), free)
-    squares[:], spin_squares[:] = now[: len(squares)], now[len(squares) : -1]
-    noise_weights = (weights * freedom[0]) ** 2
-    usual_noise = 1.5 * np.quantile(both[:, : len(weights)] @ noise_weights, 0.98)
-    rows = rows._replace(
-        fit_weights=fit_weights * np.sqrt(now[-1]), noise_weights=noise_weights, usual_noise=usual_noise
+    own_terms = _over_sum(injections, weights[1]) ** 2
+    terms = np.hstack([own_terms, spins**2, np.sum((spins @ fit_weights.T) ** 2, 1, keepdims=True)], dtype=np.float32)
+    factors = np.concatenate([*squares[1:], [1.0]])
+    free = np.concatenate([freedom[1], np.ones(len(gain_weights)), [0.1]], dtype=np.float32)
+    _fit(terms, factors, 1 / (full.injection_n_eff + _TINY), free)
+    squares[1][:], squares[2][:], (fit_factor,) = np.split(factors, [len(squares[1]), -1])
+
+    noise_weights = (weights[1] * freedom[1]) ** 2
+    return rows._replace(
+        fit_weights=fit_weights * np.sqrt(fit_factor),
+        noise_weights=noise_weights,
+        usual_noise=1.5 * np.quantile(own_terms @ noise_weights, 0.98),
+        inverse_draws=np.median(np.maximum(1 / (full.event_n_eff + _TINY) - full.event_variance, 0.0), axis=0),
     )
-    inverse_draws = np.median(np.maximum(1 / (full.event_n_eff + _TINY) - full.event_variance, 0.0), axis=0)
-    return rows._replace(floors=_FLOOR * np.median(event_sums / (efficiency + _TINY), 1), inverse_draws=inverse_draws)
+
+
+def _fit(values: np.ndarray, weights: np.ndarray, wanted: np.ndarray, freedom: np.ndarray) -> None:
+    """Change the `weights` in place, so that the sums of `values` over (anchor, row) come near those `wanted`."""
+    for _ in range(_STEPS):
+        weights *= _factors(*_shares(values, weights, wanted), freedom)
+    # What all anchors have in common is too small a part of each one's error for the ridge to remove.
+    weights *= np.exp(np.median(_shares(values, weights, wanted)[1], axis=-1, keepdims=True))
+
+
+def _fit_efficiency(
+    injections: np.ndarray,
+    weights: np.ndarray,
+    spins: np.ndarray,
+    gain_weights: np.ndarray,
+    wanted: np.ndarray,
+    freedom: Sequence[np.ndarray],
+) -> None:
+    """Like `_fit`, for the product of the injections' sum and the mean gain."""
+    for step in range(_STEPS + 1):
+        gain = np.maximum(1 + spins @ gain_weights, LEAST_GAIN)
+        shares, errors = _shares(injections, weights, wanted / gain)
+        if step == _STEPS:
+            weights *= np.exp(np.median(errors))
+            return
+        slopes = np.hstack([shares, spins * gain_weights / gain[:, None]], dtype=np.float32)
+        own, of_gain = np.split(_factors(slopes, errors, np.concatenate(freedom)), [len(weights)])
+        weights *= own
+        gain_weights *= of_gain
+
+
+def _over_sum(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return values / _sums(values, weights)[..., None].astype(values.dtype)
 
 
 def _sums(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -71,9 +92,9 @@ def _sums(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _shares(values: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's share of the sum at each anchor, and the log of the factor by which that sum falls short."""
-    sums = _sums(values, weights)
-    shares = values * weights[..., None, :].astype(values.dtype) / sums[..., None].astype(values.dtype)
-    return shares, np.where((wanted > 0) & (wanted < 1e29), np.log(wanted.clip(_TINY) / sums), 0.0)
+    shares = _over_sum(values, weights) * weights[..., None, :].astype(values.dtype)
+    is_known = (wanted > 1e10 * _TINY) & (wanted < 1e-10 / _TINY)
+    return shares, np.where(is_known, np.log(wanted.clip(_TINY) / _sums(values, weights)), 0.0)
 
 
 def _factors(slopes: np.ndarray, errors: np.ndarray, freedom: np.ndarray) -> np.ndarray:

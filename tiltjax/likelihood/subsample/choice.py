@@ -87,8 +87,8 @@ def choose_rows(
 
 
 def _uncalibrated(shape: Shape, *arrays: np.ndarray) -> Rows:
-    """From the indices and the weights, with no penalty for noise and no floors."""
-    rest = map(np.zeros, (shape.injection_rows, 1, shape.events, shape.events))
+    """From the indices and the weights, with no penalty for noise."""
+    rest = map(np.zeros, (shape.injection_rows, 1, shape.events))
     return Rows._make((np.array(shape), *arrays, *rest))
 
 

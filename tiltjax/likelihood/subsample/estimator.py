@@ -58,8 +58,8 @@ class Rows(NamedTuple):
         The spin rows' sums by these, over their sum by `weights`, are the mean gain less 1, and the fit's errors.
     noise_weights, usual_noise
         The injections' sum of w^2 by the first is the variance from subsampling. The second bounds it at the anchors.
-    floors, inverse_draws
-        For each event: the least ratio of its sum to the injections', and 1 / its number of independent samples.
+    inverse_draws
+        For each event, 1 / its number of independent samples.
     """
 
     shape: Any
@@ -70,7 +70,6 @@ class Rows(NamedTuple):
     fit_weights: np.ndarray
     noise_weights: np.ndarray
     usual_noise: np.ndarray
-    floors: np.ndarray
     inverse_draws: np.ndarray
 
 
@@ -83,7 +82,6 @@ class Subsample(eqx.Module):
     fit_weights: Array
     noise_weights: Array
     usual_noise: Array
-    floors: Array
     totals: Totals
     shape: Shape = eqx.field(static=True)
 
@@ -102,7 +100,7 @@ class Subsample(eqx.Module):
         totals = Totals.build(owners, log_scales, np.append(rows.inverse_draws, 0), program.dtype, schedule.placement)
         kernel = Kernel(columns, put(layout.group_of_tile), program, layout, schedule)
         narrow = (each.astype(program.dtype) for each in (rows.fit_weights[:FIT_ERRORS], rows.noise_weights))
-        others = (put(pack(each)) for each in (*narrow, np.atleast_1d(rows.usual_noise), rows.floors))
+        others = (put(pack(each)) for each in (*narrow, np.atleast_1d(rows.usual_noise)))
         return cls(estimator.traced, kernel, weights, *others, totals, shape)  # type: ignore[call-arg, arg-type]
 
     @property
@@ -117,7 +115,7 @@ class Subsample(eqx.Module):
 
     def evaluate(self, points: Mapping[str, np.ndarray]) -> Estimate:
         """`estimate` for each row of the parameters, as NumPy arrays."""
-        return self.traced.map(Subsample.estimate_for, self, points, self.schedule)
+        return self.traced.map(Subsample.estimate_for, self, points, self.schedule, self.schedule.cheap_batch)
 
     def values(self, points: Mapping[str, np.ndarray]) -> np.ndarray:
         """w, over (point, row)."""
@@ -150,7 +148,7 @@ class Subsample(eqx.Module):
             square += (spins[1] + jnp.sum(by_fit**2)) * (inverse * total) ** 2
             gain *= jnp.maximum(1 + spins[2] * inverse, LEAST_GAIN)
         total, square = total * gain, square * gain**2
-        sums = Sums(jnp.append(events[0] + unpack(self.floors) * total, total), jnp.append(events[1], square))
+        sums = Sums(jnp.append(events[0], total), jnp.append(events[1], square))
         return self.totals.estimate(sums, population)
 
 
