@@ -112,15 +112,9 @@ def two_peaks():
     priors = {"alpha": (-4, 12), "mmax": (30, 100), "lam_1": (0, 1), "lam_2": (0, 1)}
     priors |= {"mpp_1": (5, 50), "sigpp_1": (0.5, 10), "mpp_2": (5, 50), "sigpp_2": (0.5, 10)}
     primary = tj.model(masses, priors, support={"mass_1": (5, 100)}, constraints=[models.Simplex(("lam_1", "lam_2"))])
-    rest = [tj.preset("lvk-default").part(column) for column in ("redshift", "a_1", "a_2", "cos_tilt_1")]
-    return (
-        primary
-        * models.mass_ratio_power_law().with_priors(mmin=3.0, delta_m=3.0)
-        * rest[0]
-        * rest[1]
-        * rest[2]
-        * rest[3]
-    )
+    tilts = tj.mixture(models.isotropic_tilts(), xi_spin=tj.both_holes(models.gaussian_tilt().fix(mu_spin=1)))
+    ratio = models.mass_ratio_power_law().with_priors(mmin=3.0, delta_m=3.0)
+    return primary * ratio * models.power_law_redshift() * tj.both_holes(models.beta_magnitude()) * tilts
 
 
 @pytest.mark.slow

@@ -192,7 +192,8 @@ def _prepared_ahead(names: Iterable[str], build: Callable[[str], Likelihood]) ->
 
     def prepare(name: str) -> tuple[str, Likelihood]:
         likelihood = build(name)
-        precompile(likelihood)
+        if len(likelihood.schedule.placement.devices) == 1:
+            precompile(likelihood)
         return name, likelihood
 
     if jax.process_count() > 1:

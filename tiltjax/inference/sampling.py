@@ -78,16 +78,16 @@ def sample(
     max_rhat
         The chains run until every parameter's R-hat is below this.
     max_draws
-        The draws of each chain at which NUTS gives up. `result.converged` is then false.
+        The iterations of each chain, before thinning, at which NUTS gives up. `result.converged` is then false.
     max_tree_depth
         A trajectory has fewer than 2**max_tree_depth leapfrog steps.
     target_acceptance
-        The mean acceptance probability, on the smooth surrogate, to which warm-up tunes the step size.
+        The mean acceptance probability, with ramps for hard edges, to which warm-up tunes the step size.
     start
         A value for each free parameter, inside the prior and the cut. Every chain begins its warm-up there.
-        Default: distinct points that the exploration has found.
+        Default: particles of the exploration.
     explore
-        If false, skip the search of the prior for the cut and the posterior. This needs `start`. Modes far from it
+        If false, explore only around `start`, which must be given, and not the whole prior. Modes far from it
         may be missed, so the result has no evidence and no prior share.
     evidence
         If false, skip the prior share, and the work for ln Z after NUTS.
@@ -133,6 +133,8 @@ def full_run(
     sampler, background = sampler_named(settings.method), ThreadPoolExecutor(1)
     preparing = background.submit(sampler.prepare, context, settings)
     background.shutdown(wait=False)
+    if len(context.likelihood.schedule.placement.devices) > 1:
+        preparing.result()  # several devices must all get their calls in one order
     explored = explore(context)
     share, inside_cut = (UNKNOWN, explored.proposal) if evidence_error is None else prior_share(context, share_error)
     if not preparing.done():

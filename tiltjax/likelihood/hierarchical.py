@@ -358,6 +358,6 @@ def checked_model(model: Model, events: Events, injections: Injections) -> Model
         warnings.warn(
             f"Fewer than {_FEWEST_SAMPLES} distinct samples cannot show their Monte Carlo error. Add samples of "
             f"{listing(few)}.",
-            stacklevel=3,
+            stacklevel=4,
         )
     return model
