@@ -81,7 +81,7 @@ def test_an_unconverged_comparison_carries_on_with_more_draws(tmp_path, steps):
     assert "already exists" in tiny.refusal_of("compare", others, "--out", out)
     steps.clear()
     tiny.output_of("compare", sampler(tmp_path, tiny.MODELS), "--out", out)
-    assert "chains/0/2" in steps and "chains/0/0" not in steps
+    assert "chains/2" in steps and "chains/0" not in steps
     assert not list(out.glob("**/checkpoint.npz")) and "already exists" in tiny.refusal_of(
         "compare", tmp_path / "config.toml", "--out", out
     )

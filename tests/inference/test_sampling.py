@@ -51,7 +51,9 @@ def test_posterior_evidence_and_prior_share_match_quadrature(name):
 
 @pytest.mark.parametrize("name", ["hard_edge", "cut"])
 @pytest.mark.thorough
-def test_nuts_without_jumps_is_exact_where_its_surrogate_is_not(name):
+def test_nuts_without_jumps_is_exact_where_its_surrogate_is_not(name, monkeypatch):
+    monkeypatch.setattr("tiltjax.inference.samplers.nuts.chains._REFITS", ())
+    monkeypatch.setattr("tiltjax.inference.samplers.nuts.warm_up.FEWEST_DRAWS_PER_JUMP", 1)
     toy = toys.toy(name)
     context = Context(toy.likelihood)
     explored = explore(context)
