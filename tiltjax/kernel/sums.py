@@ -76,7 +76,7 @@ class Kernel(eqx.Module):
         Only the scalars have gradients. Those take a second pass, in which each row counts by its effect on them.
         With `smooth`, ramps stand in for hard edges. If it is an array, the gradients follow the ramps either way.
         """
-        choice = smooth if isinstance(smooth, Array) else None
+        choice = smooth if isinstance(smooth, Array) and self.program.has_edges else None
         return _differentiable_statistics(function, smooth is not False, self, (data, choice), *constants)
 
     def _over_blocks(
@@ -220,8 +220,9 @@ def _differentiable_statistics(
 @_differentiable_statistics.defjvp
 def _statistics_and_tangents(function: Statistics, smooth: bool, primals: Any, tangents: Any) -> tuple[Any, Any]:
     kernel, (data, choice), *constants = primals
-    values = kernel.values(constants, smooth if choice is None else choice)
-    scalars, pull_back, rest = jax.vjp(lambda w: function(w, data), values, has_aux=True)
+    scalars, pull_back, rest = jax.vjp(lambda w: function(w, data), kernel.values(constants, smooth), has_aux=True)
+    if choice is not None:
+        scalars, rest = function(kernel.values(constants, choice), data)
     effects = [pull_back(list(unit))[0] for unit in np.eye(len(scalars))]
     moved = kernel._tile_sums(constants, smooth, 0, tangents[2], effects)[1].sum(axis=0)
     return (scalars, rest), (list(moved), jax.tree.map(jnp.zeros_like, rest))
