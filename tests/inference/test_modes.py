@@ -26,7 +26,7 @@ def assert_right(result, weights, expected, log_evidence, its_error=0.0):
     assert result.log_evidence == pytest.approx(log_evidence, abs=3 * np.hypot(error, its_error))
 
 
-@pytest.mark.parametrize("method", ["importance", pytest.param("nuts", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("method", ["importance", pytest.param("nuts", marks=pytest.mark.slow)])
 def test_a_light_narrow_mode_keeps_its_weight(method):
     toy = modes("small")
     result = tj.sample(toy.likelihood, method=method, progress=False)
