@@ -49,8 +49,9 @@ def test_posterior_evidence_and_prior_share_match_quadrature(name):
     assert np.log(result.attrs["prior_share"]) == pytest.approx(toy.log_prior_share, abs=4 * share_error + 0.002)
 
 
-@pytest.mark.parametrize("name", ["hard_edge", pytest.param("cut", marks=pytest.mark.slow)])
-@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "name", [pytest.param("hard_edge", marks=pytest.mark.thorough), pytest.param("cut", marks=pytest.mark.slow)]
+)
 def test_nuts_without_jumps_is_exact_where_its_surrogate_is_not(name, monkeypatch):
     monkeypatch.setattr("tiltjax.inference.samplers.nuts.chains._REFITS", ())
     monkeypatch.setattr("tiltjax.inference.samplers.nuts.warm_up.FEWEST_DRAWS_PER_JUMP", 1)
