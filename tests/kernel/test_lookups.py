@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from tiltjax import edge
 from tiltjax.kernel import lookups
-from tiltjax.kernel.program import Program
+from tiltjax.kernel.program import Program, Variant
 from tiltjax.kernel.schedule import plan_schedule
 from tiltjax.kernel.sums import Kernel
 
@@ -150,7 +150,7 @@ def assert_matches_numpy(function, kernel):
     with jax.enable_x64():
         values, sums, slopes = jax.device_get(jax.jit(everything)(kernel, POINT))
     tolerance = 2e-5 if kernel.program.dtype == np.float32 else 1e-12
-    found, expected = kernel.layout.split(values), numpy_weights(function, POINT)
+    found, expected = kernel.split(values), numpy_weights(function, POINT)
     np.testing.assert_allclose(np.concatenate(found), np.concatenate(expected), rtol=tolerance)
     np.testing.assert_allclose(sums, numpy_sums(function, POINT), rtol=tolerance)
     expected = differences(lambda point: numpy_sums(function, point), POINT)
@@ -228,7 +228,7 @@ def test_interpolation_at_infinity_and_nan():
     x = np.array([-np.inf, np.inf, np.nan])
     with jax.enable_x64():
         constants = program.constants(named(jnp.asarray(POINT)))
-        found = jax.vmap(lambda x: program.value(*constants, program.columns({"x": x}), False, True))(x)
+        found = jax.vmap(lambda x: program.value(constants, program.columns({"x": x}), Variant(on_cpu=True)))(x)
     np.testing.assert_allclose(found, moving_grid(np, x, 0.0, *POINT), rtol=1e-12)
 
 

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from jax.scipy.special import xlog1py, xlogy
 
-from tiltjax.kernel.program import Program
+from tiltjax.kernel.program import Program, Variant
 
 # Each keeps finite values finite, so that every row is compared.
 UNARY = {
@@ -62,7 +62,7 @@ def rewritten(function, dtype):
         narrow = [
             [value.astype(dtype) if value.dtype == float else value for value in each] for each in (varying, steady)
         ]
-        return program.value(*narrow, program.columns(sample), smooth=False, on_cpu=True)
+        return program.value(narrow, program.columns(sample), Variant(on_cpu=True))
 
     return at_sample
 

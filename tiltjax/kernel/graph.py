@@ -15,6 +15,7 @@ from jax import Array, lax
 from jax.extend import core
 
 from tiltjax.edges import CHOICE
+from tiltjax.hints import HINT
 from tiltjax.parameters import Shapes
 
 
@@ -130,9 +131,9 @@ class Graph:
 
     def _add(self, equation: Any, inputs: list[Node]) -> list[Node]:
         op, params = equation.primitive.name, equation.params
-        if op == "jit" and params["name"] == CHOICE:
+        if op == "jit" and (name := params["name"]) in (CHOICE, HINT):
             aval = equation.outvars[0].aval
-            return [self._intern(CHOICE, CHOICE, inputs, is_real_scalar=_is_real_scalar(aval))]
+            return [self._intern(name, name, inputs, varies=_is_real(aval), is_real_scalar=_is_real_scalar(aval))]
         if op == "jit":
             results = self._inline(params["jaxpr"], inputs)
             if _is_interp(params["jaxpr"].jaxpr.debug_info):

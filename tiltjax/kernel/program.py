@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax import Array
 from jax.extend import core
 
 from tiltjax.edges import CHOICE
+from tiltjax.hints import HINT
 from tiltjax.kernel import arithmetic, lookups
 from tiltjax.kernel.graph import Graph, Needs, Node, ancestors, bind
 from tiltjax.kernel.regroup import regroup
@@ -18,6 +19,14 @@ from tiltjax.parameters import Shapes
 
 SampleFunction = Callable[[Mapping[str, Array], Mapping[str, Array]], Array]
 Constants = tuple[list[Array], list[Array]]
+
+
+class Variant(NamedTuple):
+    """How the last stage runs. With `smooth`, ramps stand in for hard edges. With `usual`, all hints are known to hold."""
+
+    on_cpu: bool
+    smooth: Any = False
+    usual: bool = False
 
 
 class Program:
@@ -54,6 +63,8 @@ class Program:
         self.first_table = len(others)
         self._steady = [node for node in constants if not node.varies]
         self.has_edges = any(node.op == CHOICE for node in self._per_sample)
+        self._hints = [node for node in self._per_sample if node.op == HINT]
+        self.has_hints = bool(self._hints)
 
     def columns(self, sample: Mapping[str, Array]) -> list[Array]:
         """Stage 1, at one sample."""
@@ -68,35 +79,50 @@ class Program:
         values = _evaluate_wide([*self._varying, *self._steady], params)
         return values[: len(self._varying)], values[len(self._varying) :]
 
-    def value(
-        self, varying: Sequence[Array], steady: Sequence[Array], columns: Sequence[Array], smooth: Any, on_cpu: bool
-    ) -> Array:
-        """Stage 3, at one sample. With `smooth`, ramps stand in for hard edges."""
-        return self.value_and_indices([0.0] * len(self._lookups), varying, steady, columns, smooth, on_cpu)[0]
+    def value(self, constants: Constants, columns: Sequence[Array], variant: Variant) -> Array:
+        """Stage 3, at one sample."""
+        return self.value_and_indices([0.0] * len(self._lookups), constants, columns, variant)[0]
 
     def value_and_indices(
-        self,
-        nudges: Sequence[Any],
-        varying: Sequence[Array],
-        steady: Sequence[Array],
-        columns: Sequence[Array],
-        smooth: bool | Array,
-        on_cpu: bool,
+        self, nudges: Sequence[Any], constants: Constants, columns: Sequence[Array], variant: Variant
     ) -> tuple[Array, list[Array]]:
         """`value`, and the look-ups' distinct indices. `nudges` are zeros added to what they read, for its slope."""
         nudge_of = dict(zip(self._lookups, nudges, strict=True))
-        known: dict[Node, Any] = dict(
-            zip((*self._varying, *self._steady, *self._columns), (*varying, *steady, *columns), strict=True)
-        )
-        for node in self._per_sample:
+        known = self._evaluate_narrow(self._per_sample, nudge_of, constants, columns, variant)
+        return jnp.asarray(known[self._output], self.dtype), [known[index] for index in self._indices]
+
+    def conditions(self, constants: Constants, columns: Sequence[Array]) -> list[Array]:
+        """Whether each hint holds at one sample."""
+        needed = set(ancestors(self._hints))
+        nodes = [node for node in self._per_sample if node in needed]
+        known = self._evaluate_narrow(nodes, {}, constants, columns, Variant(on_cpu=True))
+        return [known[hint].all() for hint in self._hints]
+
+    def _evaluate_narrow(
+        self,
+        nodes: Sequence[Node],
+        nudge_of: Mapping[Node, Any],
+        constants: Constants,
+        columns: Sequence[Array],
+        variant: Variant,
+    ) -> dict[Node, Any]:
+        given = (*self._varying, *self._steady, *self._columns)
+        known: dict[Node, Any] = dict(zip(given, (*constants[0], *constants[1], *columns), strict=True))
+        smooth = variant.smooth
+        for node in nodes:
             inputs = [known[source] for source in node.inputs]
             if node.op == CHOICE:
                 known[node] = inputs[smooth] if isinstance(smooth, bool) else jnp.where(smooth, inputs[1], inputs[0])
+            elif node.op == HINT and variant.usual:
+                known[node] = np.ones(jnp.shape(inputs[0]), bool)
+            elif node.op == "select_n" and node.inputs[0].op == HINT and variant.usual:
+                # XLA would keep the slopes through the other branch, as products with zero.
+                known[node] = inputs[2]
             else:
-                known[node] = _apply_narrow(node, inputs, self.dtype, on_cpu)
+                known[node] = _apply_narrow(node, inputs, self.dtype, variant.on_cpu)
             if node in nudge_of:
                 known[node] += nudge_of[node]
-        return jnp.asarray(known[self._output], self.dtype), [known[index] for index in self._indices]
+        return known
 
 
 def cast(value: Any, dtype: np.dtype) -> Any:
@@ -116,7 +142,7 @@ def _evaluate_wide(outputs: Sequence[Node], inputs: Mapping[str, Array]) -> list
 def _apply(node: Node, inputs: list[Any], **changed_params: Any) -> Any:
     if node.op == "constant":
         return node.value
-    if node.op == CHOICE:
+    if node.op in (CHOICE, HINT):
         return inputs[0]
     if node.apply is not None:
         return node.apply(*inputs)

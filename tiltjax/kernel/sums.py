@@ -12,11 +12,13 @@ import numpy as np
 from jax import Array
 
 from tiltjax.kernel.arithmetic import IN_BOUNDS, joint_sums, sums_by_index
-from tiltjax.kernel.program import Constants, Program, cast
+from tiltjax.kernel.program import Constants, Program, Variant, cast
 from tiltjax.kernel.schedule import Schedule
-from tiltjax.kernel.tiles import Group, Layout, pack, unpack
+from tiltjax.kernel.tiles import WEIGHT, Group, Layout, pack, unpack
 
 Statistics = Callable[[Array, Any], tuple[list[Array], Any]]
+
+_FEWEST_BLOCKS_FOR_HINTS = 6
 
 
 class Sums(NamedTuple):
@@ -29,19 +31,25 @@ class Kernel(eqx.Module):
 
     columns: list[Array]
     group_of_tile: Array
+    slots: Array  # where each row lies among the `values`, for all groups end to end
     program: Program = eqx.field(static=True)
     layout: Layout = eqx.field(static=True)
     schedule: Schedule = eqx.field(static=True)
 
     @classmethod
-    def build(cls, program: Program, groups: Sequence[Group], schedule: Schedule) -> "Kernel":
-        """Each group holds the program's columns. The program's value must be proportional to the column "weight"."""
-        layout = Layout.plan(
-            [len(group["weight"]) for group in groups], schedule.block_rows, schedule.placement.data_shards
-        )
+    def build(
+        cls, program: Program, groups: Sequence[Group], schedule: Schedule, rank: Callable[[Group], Any] | None = None
+    ) -> "Kernel":
+        """Each group holds the program's columns. The program's value must be proportional to the column "weight".
+
+        The program's hints should hold for all rows above some `rank`.
+        """
+        sizes, put = [len(group[WEIGHT]) for group in groups], schedule.placement.put
+        layout = Layout.plan(sizes, schedule.block_rows, schedule.placement.data_shards)
+        tiles = layout.arranged(list(map(rank, groups)) if rank and _takes_hints(program, layout, schedule) else None)
         total, stored = math.prod(layout.shape), []  # type: ignore[var-annotated]
         with jax.enable_x64():
-            for start, chunk in layout.chunks(groups, program.column_names):
+            for start, chunk in tiles.chunks(groups, program.column_names):
                 computed = program.columns_of_rows(chunk)
                 stored = stored or [np.empty((total, *column.shape[1:]), column.dtype) for column in computed]
                 for target, column in zip(stored, computed, strict=True):
@@ -49,8 +57,12 @@ class Kernel(eqx.Module):
         columns = []
         while stored:
             host = stored.pop(0)
-            columns.append(schedule.placement.put(pack(host.reshape(*layout.shape, *host.shape[1:])), is_data=True))
-        return cls(columns, schedule.placement.put(layout.group_of_tile), program, layout, schedule)
+            columns.append(put(pack(host.reshape(*layout.shape, *host.shape[1:])), is_data=True))
+        return cls(columns, put(tiles.groups), put(tiles.slots(sizes)), program, layout, schedule)
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """`values` on the host, as one array for each group with its rows in their own order."""
+        return np.split(values.reshape(-1)[np.asarray(self.slots)], np.cumsum(self.layout.sizes[:-1], dtype=int))
 
     def sums(self, constants: Constants, square_gradient: bool = False) -> Sums:
         """Per group. The sum of w^2 counts as constant unless `square_gradient`."""
@@ -64,11 +76,10 @@ class Kernel(eqx.Module):
     def values(self, constants: Constants, smooth: bool | Array = False) -> Array:
         """w for every row, in the layout's shape."""
 
-        def of_block(varying: list[Array], steady: list[Array], columns: list[Array], _: Any) -> Array:
-            at_sample = partial(self.program.value, varying, steady, smooth=smooth, on_cpu=self.schedule.on_cpu)
-            return jax.vmap(jax.vmap(at_sample))(columns)
+        def of_block(variant: Variant, constants: Constants, columns: list[Array], _: Any) -> Array:
+            return jax.vmap(jax.vmap(partial(self.program.value, constants, variant=variant)))(columns)
 
-        return self._over_blocks(of_block, constants).reshape(self.layout.shape)
+        return self._over_blocks(of_block, smooth, constants).reshape(self.layout.shape)
 
     def statistics(self, function: Statistics, data: Any, constants: Constants, smooth: bool | Array = False) -> Any:
         """`function(values, data)`, for what sums cannot give. It returns a list of scalars, and anything else.
@@ -80,25 +91,41 @@ class Kernel(eqx.Module):
         return _differentiable_statistics(function, smooth is not False, self, (data, choice), *constants)
 
     def _over_blocks(
-        self, function: Callable[..., Any], constants: Constants, *shared: Any, factors: Sequence[Array] = ()
+        self,
+        function: Callable[..., Any],
+        smooth: Any,
+        constants: Constants,
+        *shared: Any,
+        factors: Sequence[Array] = (),
     ) -> Any:
-        """Results per tile, from a function of the constants, of one block's columns and `factors`, and of `shared`."""
+        """Results per tile, from `function(variant, constants, a block's columns, its factors, *shared)`."""
+        on_cpu = self.schedule.on_cpu
 
         def of_shard(arguments: Any, blocks: Any) -> Any:
-            def of_block(block: Any) -> Any:
-                return function(*arguments[0], [unpack(column) for column in block[0]], block[1], *arguments[1])
+            def of_block(usual: bool, index: Any) -> Any:
+                columns, given = jax.tree.map(lambda array: array.at[index].get(**IN_BOUNDS), blocks)
+                variant = Variant(on_cpu, smooth, usual)
+                return function(variant, arguments[0], [unpack(column) for column in columns], given, *arguments[1])
 
-            if len(blocks[0][0]) == 1:
-                return of_block(jax.tree.map(lambda column: column[0], blocks))
-            # A gradient keeps a few numbers for each row and look-up. A GPU's whole batch would outgrow the budget.
-            results = jax.lax.map(of_block if self.schedule.on_cpu else jax.checkpoint(of_block), blocks)
+            count, general = len(blocks[0][0]), partial(of_block, False)
+            if count == 1:
+                return general(0)
+            indices = np.arange(count, dtype=np.int32)
+            if _takes_hints(self.program, self.layout, self.schedule):
+                is_usual = _usual_blocks(self.program, arguments[0], blocks[0])
+                results = jax.lax.map(
+                    lambda each: jax.lax.cond(each[0], partial(of_block, True), general, each[1]), (is_usual, indices)
+                )
+            else:
+                # A gradient keeps a few numbers for each row and look-up. A GPU's whole batch would outgrow the budget.
+                results = jax.lax.map(general if on_cpu else jax.checkpoint(general), indices)
             return jax.tree.map(lambda result: jax.lax.collapse(result, 0, 2), results)
 
         narrow = jax.tree.map(lambda constant: cast(constant, self.program.dtype), constants)
         return self.schedule.placement.over_data(of_shard)((narrow, shared), (self.columns, list(factors)))
 
     def _by_group(self, per_tile: Array) -> Array:
-        return jax.ops.segment_sum(per_tile, self.group_of_tile, len(self.layout.sizes), indices_are_sorted=True)
+        return jax.ops.segment_sum(per_tile, self.group_of_tile, len(self.layout.sizes))
 
     def _tile_sums(
         self,
@@ -114,25 +141,35 @@ class Kernel(eqx.Module):
         or else `factors`, which take the place of the first result too.
         """
         first_table, count = self.program.first_table, 0 if factors else 4 if smooth else 2
-        of_block = partial(_block_sums, self.program, self.schedule.on_cpu, smooth, powers)
-        table, by_lookups = self._over_blocks(of_block, constants, tangents[first_table:], factors=factors)
+        of_block = partial(_block_sums, self.program, powers)
+        table, by_lookups = self._over_blocks(of_block, smooth, constants, tangents[first_table:], factors=factors)
         table = table.astype(jnp.float64)
         change = jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, tangents[:first_table])])
         jacobian = table[:, count:].reshape(len(table), len(factors) or powers, len(change))
         return table[:, :count], jnp.einsum("tpk,k->tp", jacobian, change) + sum(by_lookups)
 
 
+def _takes_hints(program: Program, layout: Layout, schedule: Schedule) -> bool:
+    """With few blocks, a second variant would cost more to compile than it saves."""
+    return program.has_hints and schedule.on_cpu and layout.shape[0] >= _FEWEST_BLOCKS_FOR_HINTS
+
+
+def _usual_blocks(program: Program, constants: Constants, columns: list[Array]) -> Array:
+    rows = [jax.lax.collapse(unpack(column), 1, 3) for column in columns]
+    holds = jax.vmap(jax.vmap(partial(program.conditions, jax.lax.stop_gradient(constants))))(rows)
+    return sum(joint_sums([jnp.where(each, np.float32(0), np.float32(1)) for each in holds], True)) == 0
+
+
 def _block_sums(
     program: Program,
-    on_cpu: bool,
-    smooth: bool,
     powers: int,
-    varying: list[Array],
-    steady: list[Array],
+    variant: Variant,
+    constants: Constants,
     columns: list[Array],
     given: list[Array],
     table_changes: Sequence[Array],
 ) -> tuple[Array, list[Array]]:
+    (varying, steady), (on_cpu, smooth, _) = constants, variant
     others, tables = varying[: program.first_table], varying[program.first_table :]
     scalars, arrays = ([value for value in others if (value.ndim == 0) == wanted] for wanted in (True, False))
     zeros = [np.zeros((), program.dtype)] * len(tables)
@@ -140,7 +177,9 @@ def _block_sums(
     def at_sample(
         scalars: list[Array], nudges: list[Any], arrays: list[Array], row: list[Array], smooth: bool = smooth
     ) -> tuple[Array, list[Array]]:
-        return program.value_and_indices(nudges, [*scalars, *arrays, *tables], steady, row, smooth, on_cpu)
+        return program.value_and_indices(
+            nudges, ([*scalars, *arrays, *tables], steady), row, variant._replace(smooth=smooth)
+        )
 
     def at_row(row: list[Array]) -> tuple[list[Array], list[Array], list[Array], list[Array]]:
         arguments = (scalars, zeros, arrays, row)

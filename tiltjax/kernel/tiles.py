@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,7 @@ _CHUNK_ROWS = 16384
 
 @dataclass(frozen=True)
 class Layout:
-    """Rows as (block, tile, row). A group starts a new tile, and padding repeats a row with zero weight."""
+    """Rows as (block, tile, row). A tile holds one group, and is padded with copies of a row at zero weight."""
 
     sizes: tuple[int, ...]
     shape: tuple[int, int, int]
@@ -33,36 +34,50 @@ class Layout:
         blocks = shards * math.ceil(tiles(rows) / max(1, block_rows // rows) / shards)
         return cls(tuple(sizes), (blocks, math.ceil(tiles(rows) / blocks), rows))
 
-    @property
-    def starts(self) -> np.ndarray:
-        """Each group's first row, and then the end. The last group also takes the spare tiles."""
-        rows = self.shape[2]
-        starts = np.cumsum([0, *(math.ceil(size / rows) * rows for size in self.sizes)])
-        starts[-1] = math.prod(self.shape)
-        return starts
+    def arranged(self, ranks: Sequence[np.ndarray] | None = None) -> "Tiles":
+        """In the order of the groups; or with rows and tiles sorted by rank, so that a block holds similar rows."""
+        width, count = self.shape[2], self.shape[0] * self.shape[1]
+        orders = map(np.arange, self.sizes) if ranks is None else (np.argsort(own, kind="stable") for own in ranks)
+        parts = [_padded(order, width) for order in orders]
+        groups, rows = np.repeat(np.arange(len(parts)), [len(part) for part in parts]), np.concatenate(parts)
+        if ranks is not None:
+            least = np.concatenate([own[part[:, 0]] for own, part in zip(ranks, parts, strict=True)])
+            order = np.argsort(least, kind="stable")
+            groups, rows = groups[order], rows[order]
+        spare = np.full((count - len(rows), width), ~rows[-1, 0])
+        return Tiles(np.pad(groups, (0, len(spare)), "edge").astype(np.int32), np.concatenate([rows, spare]))
 
-    @property
-    def group_of_tile(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.sizes), dtype=np.int32), np.diff(self.starts) // self.shape[2])
+
+class Tiles(NamedTuple):
+    """The group of each tile, and the row of that group in each of its slots. Padding holds ~row, which is negative."""
+
+    groups: np.ndarray
+    rows: np.ndarray
+
+    def slots(self, sizes: Sequence[int]) -> np.ndarray:
+        """Where each row lies in the flattened tiles, for all groups end to end."""
+        slots, is_row = np.empty(sum(sizes), np.int32), self.rows >= 0
+        starts = np.cumsum([0, *sizes], dtype=np.int32)
+        slots[(self.rows + starts[self.groups, None])[is_row]] = np.flatnonzero(is_row)
+        return slots
 
     def chunks(self, groups: Sequence[Group], names: Sequence[str]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
-        """The padded rows in equal float64 chunks, each with its first row's position, so that memory stays small."""
-        starts = self.starts
-        for start in range(0, starts[-1], _CHUNK_ROWS):
-            positions = np.minimum(np.arange(start, start + _CHUNK_ROWS), starts[-1] - 1)
-            owners = np.searchsorted(starts, positions, side="right") - 1
-            chunk = {name: np.empty(_CHUNK_ROWS) for name in names}
-            for owner, first, count in zip(*np.unique(owners, return_index=True, return_counts=True), strict=True):
-                here = slice(first, first + count)
-                rows = positions[here] - starts[owner]
+        """The slots in equal float64 chunks, each with the position of its first, so that memory stays small."""
+        count, width = self.rows.shape
+        for first in range(0, count, step := _CHUNK_ROWS // width):
+            tiles = np.minimum(np.arange(first, first + step), count - 1)
+            owners, marks = self.groups[tiles], self.rows[tiles]
+            rows, chunk = np.maximum(marks, ~marks), {name: np.empty(marks.shape) for name in names}
+            for owner in np.unique(owners):
+                here = np.flatnonzero(owners == owner)
                 for name in names:
-                    chunk[name][here] = groups[owner][name][np.minimum(rows, self.sizes[owner] - 1)]
-                chunk[WEIGHT][here] *= rows < self.sizes[owner]
-            yield start, chunk
+                    chunk[name][here] = groups[owner][name][rows[here]]
+            chunk[WEIGHT] *= marks >= 0
+            yield first * width, {name: values.ravel() for name, values in chunk.items()}
 
-    def split(self, values: np.ndarray) -> list[np.ndarray]:
-        """One value per row, back as one array per group."""
-        return [values.reshape(-1)[start : start + size] for start, size in zip(self.starts, self.sizes, strict=False)]
+
+def _padded(order: np.ndarray, width: int) -> np.ndarray:
+    return np.append(order, np.full(-len(order) % width, ~order[-1])).astype(np.int32).reshape(-1, width)
 
 
 def pack(array: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from jax import Array
 from tiltjax.kernel.program import Constants
 from tiltjax.kernel.schedule import Schedule
 from tiltjax.kernel.sums import Kernel, Sums
+from tiltjax.kernel.tiles import WEIGHT, Group
 from tiltjax.likelihood.estimate import Estimate
 from tiltjax.likelihood.population import Population, TracedModel, traced
 from tiltjax.likelihood.sample_sets import SampleSet
@@ -32,7 +33,7 @@ class Estimator(eqx.Module):
     ) -> "Estimator":
         """With `plain`, the model's own order of operations is kept."""
         own = traced(model.frozen(), tuple(runs[0].rows), precision, plain)
-        kernel = Kernel.build(own.program, [run.rows for run in runs if not run.quadrature], schedule)
+        kernel = Kernel.build(own.program, [run.rows for run in runs if not run.quadrature], schedule, _secondary_mass)
         quadrature = runs[-1].quadrature
         spin_integral = SpinIntegral.build(own.program, runs[-1].rows, quadrature, schedule) if quadrature else None
         runs = runs[:-1] if quadrature and quadrature.is_average else runs
@@ -45,6 +46,11 @@ class Estimator(eqx.Module):
     @property
     def model(self) -> Model:
         return self.traced.model
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        """The main one, and any that the spin integral has."""
+        return [self.kernel, *([self.spin_integral.kernel] if self.spin_integral else [])]
 
     def estimate(self, params: Mapping[str, Array], variance_gradient: bool = False) -> Estimate:
         return self.estimate_for(self.traced.population(params), variance_gradient)
@@ -67,3 +73,8 @@ class Estimator(eqx.Module):
 
     def _completed(self, sums: Sums, constants: Constants, variance_gradient: bool, smooth: bool = False) -> Sums:
         return self.spin_integral.completed(sums, constants, variance_gradient, smooth) if self.spin_integral else sums
+
+
+def _secondary_mass(rows: Group) -> np.ndarray:
+    """Most samples lie above the taper. Sorted by this, they fill whole blocks that can skip it."""
+    return np.broadcast_to(rows.get("mass_1", 1.0) * rows.get("mass_ratio", 1.0), rows[WEIGHT].shape)

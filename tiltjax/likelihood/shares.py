@@ -25,7 +25,7 @@ class RowShares(NamedTuple):
 def row_shares(estimator: Estimator, params: Mapping[str, Array]) -> RowShares:
     with jax.enable_x64():
         values, terms = jax.device_get(_values(estimator, params))
-    runs = [run.astype(float) for run in estimator.kernel.layout.split(values)]
+    runs = [run.astype(float) for run in estimator.kernel.split(values)]
     if estimator.spin_integral is None:
         return RowShares(_shared_out(runs, estimator))
     points = np.concatenate(terms.detected, dtype=float)

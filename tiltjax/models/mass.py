@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from tiltjax.edges import edge
 from tiltjax.errors import TiltjaxError
+from tiltjax.hints import usually
 from tiltjax.models.build import POSITIVE, built_in
 from tiltjax.models.constants import fresh
 from tiltjax.models.constraints import Between, Simplex
@@ -26,7 +27,9 @@ _FIT_TERMS = 12
 
 
 def _taper_position(mass: Number, start: Number, width: Number) -> Array:
-    return (mass - start) / jnp.maximum(width, 1e-6)
+    """From 0 at the taper's foot to 1 at its top, where it stays."""
+    position = (mass - start) / jnp.maximum(width, 1e-6)
+    return jnp.where(usually(position >= 1), 1.0, position)
 
 
 def _log_odds_against(position: Array, margin: float) -> Array:
@@ -152,7 +155,8 @@ def _ratio_norm(mass_1: Array, beta: Array, mmin: Array, delta_m: Array) -> Arra
     top = mmin + width
     above = jnp.maximum(jnp.log(mass_1) - jnp.log(top), 0.0)
     plateau = decay_integral(beta + 1, above)
-    return jnp.where(position < 1, in_taper, at_nodes[-1] / top + (1 - (beta + 1) * at_nodes[-1] / top) * plateau)
+    at_top = at_nodes[-1] / top
+    return jnp.where(usually(position >= 1), at_top + (1 - (beta + 1) * at_top) * plateau, in_taper)
 
 
 def _ratio_of_tapered_primary(mass_ratio: Array, mass_1: Array, beta: Array, mmin: Array, delta_m: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -76,7 +77,7 @@ def choose_rows(
     fit_weights = np.zeros((FIT_ERRORS, 0))
     if integral := estimator.spin_integral:
         gains, points, errors = integral.on_host()
-        rows, excess = points + math.prod(estimator.kernel.layout.shape), (gains[points] - 1) * integral.is_average
+        rows, excess = points + sum(estimator.kernel.layout.sizes), (gains[points] - 1) * integral.is_average
         picks, chances = _systematic_sample(scores[rows] * np.hypot(excess, 0.2), shape.spin_rows, random)
         scatter = excess[picks] * math.sqrt(len(points) / len(gains))
         parts.append((rows[picks], chances, np.ones(shape.spin_rows), scatter, excess[picks]))
@@ -100,7 +101,8 @@ class _Owner(NamedTuple):
 
 
 def _owners(estimator: Estimator, orders: Sequence[np.ndarray]) -> Iterator[_Owner]:
-    integral, totals, starts = estimator.spin_integral, estimator.totals, estimator.kernel.layout.starts
+    integral, totals = estimator.spin_integral, estimator.totals
+    starts = np.cumsum([0, *estimator.kernel.layout.sizes])
 
     def of_run(run: int) -> _Owner:
         # A spin integral that is not an average is one more run, whose rows follow the kernel's.
@@ -132,23 +134,29 @@ def _mean_squared_shares(estimator: Estimator, anchors: Mapping[str, np.ndarray]
     populations = estimator.traced.map(_itself, None, anchors, schedule)
 
     def of_stream(rows: np.ndarray) -> Any:
-        total: Any = np.float32(0)
+        totals = [np.zeros(math.prod(kernel.layout.shape), np.float32) for kernel in estimator.kernels]
         for row in rows:
-            shares = _squared_shares(estimator, jax.tree.map(itemgetter(row), populations))
-            total = jax.block_until_ready(total + shares)
-        return total
+            totals = jax.block_until_ready(_added(totals, estimator, jax.tree.map(itemgetter(row), populations)))
+        return totals
 
     # The first anchor goes alone, so that no two threads compile at once.
     (first,) = in_parallel(of_stream, [np.arange(1)])
-    return sum(in_parallel(of_stream, np.array_split(np.arange(1, size), _STREAMS), streams_of(schedule)), first) / size
+    others = in_parallel(of_stream, np.array_split(np.arange(1, size), _STREAMS), streams_of(schedule))
+    totals = jax.tree.map(lambda *parts: sum(parts), first, *others)
+    return (
+        np.concatenate([own[np.asarray(kernel.slots)] for own, kernel in zip(totals, estimator.kernels, strict=True)])
+        / size
+    )
 
 
 def _itself(_: Any, population: Population) -> Population:
     return population
 
 
-@jax.jit
-def _squared_shares(estimator: Estimator, population: Population) -> Array:
+@partial(jax.jit, donate_argnums=0)
+def _added(totals: list[Array], estimator: Estimator, population: Population) -> list[Array]:
+    """The `totals` for each kernel, with the squared shares under one more population."""
+
     def shares(kernel: Kernel, owner_of_tile: Array, factors: Array) -> Array:
         squares = jnp.nan_to_num((kernel.values(population.constants).reshape(len(factors), -1) * factors) ** 2)
         totals = jax.ops.segment_sum(squares.sum(axis=1), owner_of_tile, len(estimator.totals.owner_log_scale))
@@ -160,4 +168,4 @@ def _squared_shares(estimator: Estimator, population: Population) -> Array:
     if integral is not None:
         tiles = integral.kernel.group_of_tile
         parts.append(shares(integral.kernel, tiles, jnp.ones((len(tiles), 1), scales.dtype)))
-    return jnp.concatenate(parts)
+    return list(map(jnp.add, totals, parts))

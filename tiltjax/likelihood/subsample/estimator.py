@@ -1,6 +1,6 @@
 """The likelihood of a subsample, on the device."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -48,7 +48,7 @@ class Shape(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """A subsample as NumPy arrays. `indices` run through the estimator's kernel, and then its spin integral's.
+    """A subsample as NumPy arrays. `indices` run through the rows of the estimator's kernels, end to end.
 
     Attributes
     ----------
@@ -91,14 +91,15 @@ class Subsample(eqx.Module):
         schedule = subsample_schedule(estimator)
         layout, put = Layout.plan([shape.rows], schedule.block_rows), schedule.placement.put
         indices = np.resize(rows.indices, layout.shape)
-        columns = [put(_gathered(sources, indices, schedule)) for sources in _columns(estimator)]
+        columns = [put(column) for column in _gathered(estimator.kernels, indices, schedule)]
         weights = [
             put(pack(np.pad(each, (0, indices.size - len(each))).astype(program.dtype).reshape(layout.shape)))
             for each in (rows.weights, rows.square_weights, rows.gain_weights)
         ]
         owners, log_scales = np.arange(shape.events + 1), estimator.totals.log_scales
         totals = Totals.build(owners, log_scales, np.append(rows.inverse_draws, 0), program.dtype, schedule.placement)
-        kernel = Kernel(columns, put(layout.group_of_tile), program, layout, schedule)
+        tiles = layout.arranged()
+        kernel = Kernel(columns, put(tiles.groups), put(tiles.slots(layout.sizes)), program, layout, schedule)
         narrow = (each.astype(program.dtype) for each in (rows.fit_weights[:FIT_ERRORS], rows.noise_weights))
         others = (put(pack(each)) for each in (*narrow, np.atleast_1d(rows.usual_noise)))
         return cls(estimator.traced, kernel, weights, *others, totals, shape)  # type: ignore[call-arg, arg-type]
@@ -167,22 +168,22 @@ def _values(kernel: Kernel, population: Population) -> Array:
     return kernel.values(population.constants).ravel()
 
 
-def _columns(estimator: Estimator) -> list[tuple[Array, ...]]:
-    kernels = [estimator.kernel, *([estimator.spin_integral.kernel] if estimator.spin_integral else [])]
-    return list(zip(*(kernel.columns for kernel in kernels), strict=True))
-
-
-def _gathered(sources: tuple[Array, ...], indices: np.ndarray, schedule: Schedule) -> np.ndarray:
-    """Rows of one column, from kernels that lie end to end."""
-    found = np.empty(indices.shape + sources[0].shape[3:], sources[0].dtype)
-    for source in sources:
-        size = np.prod(source.shape[:3])
-        here = (indices >= 0) & (indices < size)
-        found[here] = np.asarray(_take(schedule.placement)(source, indices.clip(0, size - 1).astype(np.int32)))[here]
-        indices = indices - size
+def _gathered(kernels: Sequence[Kernel], indices: np.ndarray, schedule: Schedule) -> list[np.ndarray]:
+    """Each column at some rows, from kernels that lie end to end."""
+    found = [np.empty(indices.shape + column.shape[3:], column.dtype) for column in kernels[0].columns]
+    for kernel in kernels:
+        slots = np.asarray(kernel.slots)
+        here = (indices >= 0) & (indices < len(slots))
+        taken = _take(schedule.placement)(kernel.columns, slots.take(indices, mode="clip"))
+        for target, column in zip(found, taken, strict=True):
+            target[here] = np.asarray(column)[here]
+        indices = indices - len(slots)
     return found
 
 
 @cache
 def _take(placement: Placement) -> Any:
-    return jax.jit(lambda column, rows: jax.lax.collapse(column, 0, 3)[rows], out_shardings=placement.everywhere)
+    def take(columns: list[Array], slots: Array) -> list[Array]:
+        return [jax.lax.collapse(column, 0, 3)[slots] for column in columns]
+
+    return jax.jit(take, out_shardings=placement.everywhere)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from tiltjax.errors import TiltjaxError
-from tiltjax.kernel.program import Program
+from tiltjax.kernel.program import Program, Variant
 from tiltjax.models.derived import DERIVED
 from tiltjax.models.factors import SPINNING, Factor
 from tiltjax.models.frozen import Frozen, equations
@@ -149,6 +149,6 @@ def _with_ramps(
         constants = program.constants(
             {name: part.reshape(shape) for (name, shape), part in zip(shapes, parts, strict=True)}
         )
-        return program.value(*constants, program.columns(sample), smooth=True, on_cpu=False)  # type: ignore[arg-type]
+        return program.value(constants, program.columns(sample), Variant(on_cpu=False, smooth=True))
 
     return jax.jit(jax.vmap(at_sample))
