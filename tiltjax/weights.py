@@ -1,6 +1,7 @@
 """Weighted samples."""
 
 import numpy as np
+from scipy.special import softmax
 
 
 def kish_size(weights: np.ndarray) -> float:
@@ -12,3 +13,10 @@ def kish_size(weights: np.ndarray) -> float:
 def effective_size(log_weights: np.ndarray) -> float:
     """`kish_size` from the logs of the weights."""
     return kish_size(np.exp(log_weights - log_weights.max())) if np.isfinite(log_weights).any() else 0.0
+
+
+def resampled(log_weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """The rows of `count` equally weighted draws. They stay in order, so that diagnostics see the copies of a draw."""
+    marks = (np.arange(count) + random.random()) / count
+    ends = np.cumsum(softmax(log_weights))
+    return np.searchsorted(ends, marks * ends[-1])

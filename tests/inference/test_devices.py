@@ -102,14 +102,22 @@ def test_the_programs_lower_for_cuda_and_never_call_the_host(monkeypatch):
     )
     likelihood = tj.Likelihood(tj.preset("extended"), events, injections, schedule="gpu")
 
-    def lower_for_cuda(function, shared, example, schedule, count):
-        with jax.enable_x64():
-            traced = parallel.batched(function, schedule, count).trace(shared, example)
-            modules[function.__qualname__] = traced.lower(lowering_platforms=("cuda",)).as_text()
-        return parallel.batched(function, schedule, count)
+    batched = parallel.batched
 
-    monkeypatch.setattr(parallel, "_compiled", lower_for_cuda)
+    def lowering_for_cuda(function, *how):
+        def lower(*arguments):
+            traced = batched(function, *how).trace(*arguments)
+            modules[function.__qualname__] = traced.lower(lowering_platforms=("cuda",)).as_text()
+            return traced.lower()
+
+        def call(*arguments):
+            return lower(*arguments).compile()(*arguments)
+
+        call.lower = lower
+        return call
+
+    monkeypatch.setattr(parallel, "batched", lowering_for_cuda)
     precompile(likelihood)
     Nuts().prepare(Context(likelihood), Settings(chains=16))
-    assert {"Estimator.estimate_for", "Subsample.estimate_for", "run_round"} <= modules.keys()
+    assert {"Estimator.estimate_for", "Weighting.estimate", "run_round"} <= modules.keys()
     assert all("callback" not in text and "lapack" not in text for text in modules.values())

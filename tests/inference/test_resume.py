@@ -33,7 +33,7 @@ def start(*arguments, seconds="0"):
 
 def test_a_run_stopped_again_and_again_repeats_no_step_and_no_compilation(tmp_path, monkeypatch):
     likelihood = toys.toy("cut").likelihood
-    compiled_rounds = batched(run_round, likelihood.schedule, 1)
+    compiled_rounds = batched(run_round, likelihood.schedule, False)
     whole, compiled = tj.sample(likelihood, progress=False), compiled_rounds._cache_size()
     keys, put = [], Checkpoint.put
 

@@ -81,7 +81,9 @@ def test_the_ramp_gives_an_edge_a_gradient_and_leaves_the_exact_sums_alone():
 
 
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
-@given(st.lists(st.integers(1, 5000), min_size=1, max_size=12), st.integers(64, 40_000), st.integers(1, 4), st.booleans())
+@given(
+    st.lists(st.integers(1, 5000), min_size=1, max_size=12), st.integers(64, 40_000), st.integers(1, 4), st.booleans()
+)
 def test_a_layout_holds_each_row_once_in_a_tile_of_its_own_group(sizes, block_rows, shards, is_ranked):
     layout = Layout.plan(sizes, block_rows, shards)
     groups = [{"weight": np.arange(1.0, size + 1)} for size in sizes]

@@ -9,7 +9,7 @@ import numpy as np
 
 from tiltjax.data import fingerprint
 from tiltjax.inference.evidence.integral import UNKNOWN, Integral
-from tiltjax.inference.reweighting import Reweighted, resampled
+from tiltjax.inference.reweighting import Reweighted
 from tiltjax.inference.run.context import Context
 from tiltjax.inference.settings import Settings
 from tiltjax.likelihood.estimate import Estimate
@@ -20,7 +20,7 @@ from tiltjax.results import Result
 from tiltjax.results.model_record import record_of
 from tiltjax.results.result import by_event
 from tiltjax.results.settings import unused_settings
-from tiltjax.weights import effective_size
+from tiltjax.weights import effective_size, resampled
 
 
 @dataclass(frozen=True)

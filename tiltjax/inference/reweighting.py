@@ -119,10 +119,3 @@ def _mean_ratio(log_weights: np.ndarray, ratios: np.ndarray) -> Integral:
     error = float(np.linalg.norm(softmax(log_weights + ratios) - softmax(log_weights)))
     reliable = has_light_tail(log_weights + ratios) and error <= LARGEST_RELIABLE_ERROR
     return Integral(float(logsumexp(log_weights + ratios) - logsumexp(log_weights)), error, "", reliable)
-
-
-def resampled(log_weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """The rows of `count` equally weighted draws. They stay in order, so that diagnostics see the copies of a draw."""
-    marks = (np.arange(count) + random.random()) / count
-    ends = np.cumsum(softmax(log_weights))
-    return np.searchsorted(ends, marks * ends[-1])

@@ -22,7 +22,7 @@ Constants = tuple[list[Array], list[Array]]
 
 
 class Variant(NamedTuple):
-    """How the last stage runs. With `smooth`, ramps stand in for hard edges. With `usual`, all hints are known to hold."""
+    """How the last stage runs. With `smooth`, ramps stand in for hard edges. With `usual`, all hints hold."""
 
     on_cpu: bool
     smooth: Any = False

@@ -11,7 +11,7 @@ from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.kernel.placement import Placement, find_devices, free_bytes, local_device
 
 _CACHED_ROWS = 16384
-_GPU_BATCH = 256
+_CPU_BATCH, _GPU_BATCH = 64, 256
 # Allowances: a row's stored columns, and its temporaries at one point if the compiler fuses poorly.
 _STORED_BYTES = 96
 _WORKING_BYTES = 64
@@ -27,11 +27,6 @@ class Schedule:
     @property
     def on_cpu(self) -> bool:
         return self.name == "cpu"
-
-    @property
-    def cheap_batch(self) -> int:
-        """The points in one call of a function so cheap that calling it would otherwise take much of the time."""
-        return self.batch * (4 if self.on_cpu else 1)
 
     @property
     def compiler_options(self) -> dict[str, Any]:
@@ -73,7 +68,7 @@ def plan_schedule(rows: int, precision: str, device: str | None, name: str | Non
             f"{rows:,} samples and injections need {2 * stored / 1e9:.3g} GB, and {len(devices)} device(s) offer "
             f"{2 * half / 1e9:.3g} GB each. Raise memory_gb, use more devices, or cap the samples with max_samples."
         )
-    batch, most_rows = (16, _CACHED_ROWS) if name == "cpu" else (_GPU_BATCH, 2**24)
+    batch, most_rows = (_CPU_BATCH, _CACHED_ROWS) if name == "cpu" else (_GPU_BATCH, 2**24)
     points_at_once = 1 if name == "cpu" else batch
     block_rows = int(min(most_rows, half / (_WORKING_BYTES * widening * points_at_once)))
     return Schedule(name, block_rows, batch, Placement(devices, split_data=stored > half))

@@ -122,7 +122,9 @@ class Kernel(eqx.Module):
             return jax.tree.map(lambda result: jax.lax.collapse(result, 0, 2), results)
 
         narrow = jax.tree.map(lambda constant: cast(constant, self.program.dtype), constants)
-        return self.schedule.placement.over_data(of_shard)((narrow, shared), (self.columns, list(factors)))
+        # XLA would fuse the making of these into a lone block's loop, and then fail to vectorise that.
+        narrow, factors = jax.lax.optimization_barrier((narrow, list(factors)))
+        return self.schedule.placement.over_data(of_shard)((narrow, shared), (self.columns, factors))
 
     def _by_group(self, per_tile: Array) -> Array:
         return jax.ops.segment_sum(per_tile, self.group_of_tile, len(self.layout.sizes))

@@ -1,12 +1,14 @@
 """The Monte Carlo estimate of a likelihood from all of its samples and injections."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
 
+from tiltjax.kernel.parallel import Stage
 from tiltjax.kernel.program import Constants
 from tiltjax.kernel.schedule import Schedule
 from tiltjax.kernel.sums import Kernel, Sums
@@ -61,7 +63,16 @@ class Estimator(eqx.Module):
 
     def evaluate(self, points: Mapping[str, np.ndarray]) -> Estimate:
         """`estimate` for each row of the parameters, as NumPy arrays."""
-        return self.traced.map(Estimator.estimate_for, self, points, self.kernel.schedule)
+        return self.traced.map(points, self.kernel.schedule, Stage(Estimator.estimate_for, self))
+
+    def populations(self, points: Mapping[str, np.ndarray]) -> list[Population]:
+        """One for each row of the parameters."""
+        stacked = self.traced.map(points, self.kernel.schedule)
+        return [jax.tree.map(itemgetter(row), stacked) for row in range(len(stacked.is_nan))]
+
+    def values(self, population: Population) -> list[Array]:
+        """w for every row of each of the `kernels`."""
+        return _values(self.kernels, population.constants)
 
     def exact_and_smooth(self, params: Mapping[str, Array]) -> tuple[Estimate, Estimate]:
         """The exact estimate, and one with ramps for hard edges that has gradients throughout."""
@@ -73,6 +84,11 @@ class Estimator(eqx.Module):
 
     def _completed(self, sums: Sums, constants: Constants, variance_gradient: bool, smooth: bool = False) -> Sums:
         return self.spin_integral.completed(sums, constants, variance_gradient, smooth) if self.spin_integral else sums
+
+
+@jax.jit
+def _values(kernels: list[Kernel], constants: Constants) -> list[Array]:
+    return [kernel.values(constants) for kernel in kernels]
 
 
 def _secondary_mass(rows: Group) -> np.ndarray:

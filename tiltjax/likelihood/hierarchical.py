@@ -22,7 +22,7 @@ from tiltjax.data.checks import listing
 from tiltjax.data.redshifts import in_planck15
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.float64 import in_float64
-from tiltjax.kernel.parallel import map_points
+from tiltjax.kernel.parallel import Stage, map_points
 from tiltjax.kernel.schedule import Schedule, plan_schedule
 from tiltjax.kernel.tiles import WEIGHT
 from tiltjax.likelihood.columns import left_out, left_out_messages, require_columns
@@ -255,8 +255,7 @@ class Likelihood(eqx.Module):
     def evaluate(self, params: Mapping[str, Any]) -> Estimate:
         """`estimate` at many points, on every core: each parameter is an array, and the result is float64 NumPy."""
         shape, points = self._in_rows(params)
-        # A model without free parameters still needs an axis to map over.
-        estimate = self.estimator.evaluate(points or {"": np.zeros(1)})
+        estimate = self.estimator.evaluate(points)
         return jax.tree.map(lambda values: values.reshape(shape + values.shape[1:]), estimate)
 
     def gives(self, params: Mapping[str, Any], log_likelihood: np.ndarray) -> bool:
@@ -268,7 +267,7 @@ class Likelihood(eqx.Module):
         if self.spin_dependence:
             return self._description.raw.weights(params)
         shares: dict[str | None, dict[str, np.ndarray]] = {}
-        sets = row_shares(self.estimator, self.free(params, np.asarray)).sets
+        sets = next(row_shares(self.estimator, self._in_rows(params)[1])).sets
         for (owner, sector), run in zip(self.run_keys, sets, strict=True):
             shares.setdefault(owner, {})[sector] = run
         return Weights({name: shares[name] for name in self.events}, shares[None])
@@ -287,7 +286,7 @@ class Likelihood(eqx.Module):
         efficiency = self.evaluate(params).efficiency if efficiency is None else efficiency
         flat = self._in_rows(params)[1]
         redshifts = Partial(self.model.volume)
-        volume = map_points(operator.call, redshifts, flat or {"": np.zeros(1)}, self.schedule, batch=128)
+        volume = map_points([Stage(operator.call, redshifts)], flat or {"": np.zeros(1)}, self.schedule, batch=128)
         if volume is None:
             return None
         expected = np.random.default_rng(seed).gamma(len(self.events), size=efficiency.shape)

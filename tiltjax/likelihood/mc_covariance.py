@@ -1,14 +1,12 @@
 """How ln L responds to each independent source of Monte Carlo noise, and the covariances that follow."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from tiltjax.likelihood.hierarchical import Likelihood
 from tiltjax.likelihood.shares import RowShares, row_shares
 from tiltjax.models.factors import SPINNING
-from tiltjax.parameters import one_point
 
 # By event, or None for the injections; and by sector, or by one of the two sources that smoothing adds.
 RunKey = tuple[str | None, str]
@@ -17,10 +15,7 @@ SMOOTHING = (_POINTS, _FIT) = ((None, "spin points"), (None, "spin fit"))
 
 
 def row_shares_at(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Iterator[RowShares]:
-    """One draw at a time, since the shares of all would fill the memory."""
-    free: dict[str, Any] = likelihood.free(draws, np.asarray)
-    for row in range(len(next(iter(draws.values())))):
-        yield row_shares(likelihood.estimator, one_point(free, row))
+    return row_shares(likelihood.estimator, likelihood.free(draws, np.asarray))  # type: ignore[arg-type]
 
 
 def shares_at(likelihood: Likelihood, draws: Mapping[str, np.ndarray]) -> Iterator[Shares]:

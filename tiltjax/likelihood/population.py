@@ -1,14 +1,15 @@
 """A model at one value of its parameters, before it meets any data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from tiltjax.kernel.parallel import map_points
+from tiltjax.kernel.parallel import Stage, map_points
 from tiltjax.kernel.program import Constants, Program
 from tiltjax.kernel.schedule import Schedule
 from tiltjax.kernel.tiles import WEIGHT
@@ -35,19 +36,13 @@ class TracedModel(eqx.Module):
         is_nan = jnp.isnan(sum(map(jnp.sum, params.values())))
         return Population(self.program.constants(params), jnp.asarray(is_undefined(self.model, params)), is_nan)
 
-    def map[Output](
-        self,
-        function: Callable[[Any, Population], Output],
-        data: Any,
-        points: Any,
-        schedule: Schedule,
-        batch: int | None = None,
-    ) -> Output:
-        """`function(data, population)` for each row of the parameters in `points`, on every core.
+    def map(self, points: Any, schedule: Schedule, *stages: Stage) -> Any:
+        """The population at each row of the parameters in `points`, passed through any `stages`, on every core.
 
-        The populations take most of the compiling, so they are a program of their own that all functions share.
+        The populations take most of the compiling, so they are a program of their own that all uses share.
         """
-        return map_points(function, data, points, schedule, batch, first=(TracedModel.population, self))
+        # A model without free parameters still needs an axis to map over.
+        return map_points([Stage(TracedModel.population, self), *stages], points or {"": np.zeros(1)}, schedule)
 
 
 @lru_cache(maxsize=64)

@@ -1,13 +1,14 @@
 """Each row's share of its event's likelihood, or of the efficiency."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 
 from tiltjax.likelihood.estimator import Estimator
+from tiltjax.likelihood.population import Population
 
 
 class RowShares(NamedTuple):
@@ -22,11 +23,17 @@ class RowShares(NamedTuple):
     by_fit: np.ndarray | None = None
 
 
-def row_shares(estimator: Estimator, params: Mapping[str, Array]) -> RowShares:
+def row_shares(estimator: Estimator, points: Mapping[str, np.ndarray]) -> Iterator[RowShares]:
+    """For one row of the parameters at a time, since the shares of all would fill the memory."""
+    return map(partial(_shares_under, estimator), estimator.populations(points))
+
+
+def _shares_under(estimator: Estimator, population: Population) -> RowShares:
     with jax.enable_x64():
-        values, terms = jax.device_get(_values(estimator, params))
-    runs = [run.astype(float) for run in estimator.kernel.split(values)]
-    if estimator.spin_integral is None:
+        values = estimator.values(population)
+        terms = estimator.spin_integral and jax.device_get(estimator.spin_integral.terms(values[1]))
+    runs = [run.astype(float) for run in estimator.kernel.split(np.asarray(values[0]))]
+    if estimator.spin_integral is None or terms is None:
         return RowShares(_shared_out(runs, estimator))
     points = np.concatenate(terms.detected, dtype=float)
     if estimator.spin_integral.is_average:
@@ -40,9 +47,3 @@ def _shared_out(runs: list[np.ndarray], estimator: Estimator) -> list[np.ndarray
     owners, scales = np.asarray(estimator.totals.owner_of_run), estimator.totals.run_scales
     totals = np.bincount(owners, scales * [run.sum() for run in runs])[owners]
     return [run * (scale / total if total else 0.0) for run, scale, total in zip(runs, scales, totals, strict=True)]
-
-
-@jax.jit
-def _values(estimator: Estimator, params: Mapping[str, Array]) -> tuple[Array, Any]:
-    constants = estimator.kernel.program.constants(params)
-    return estimator.kernel.values(constants), estimator.spin_integral and estimator.spin_integral.terms(constants)

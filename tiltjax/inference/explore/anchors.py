@@ -62,7 +62,6 @@ def precompile(likelihood: Likelihood) -> None:
     estimator.evaluate(point)
     choose_rows(estimator, likelihood.mass_orders, plan_shape(estimator), point, np.random.default_rng(0))
     for subsample in (placeholder(estimator, 1), placeholder(estimator)):
-        subsample.values(point)
         subsample.evaluate(point)
 
 

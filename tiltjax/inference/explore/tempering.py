@@ -3,11 +3,10 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import numpy as np
-from blackjax.smc import ess, resampling, solver
+from scipy.optimize import brentq
 from scipy.special import softmax
 
 from tiltjax.inference.explore.anchors import Anchors, Errors, errors_at, fit_subsample
@@ -18,9 +17,10 @@ from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.run.context import Context
 from tiltjax.likelihood.subsample.choice import is_whole
 from tiltjax.likelihood.subsample.surrogate import SoftCut, Surrogate
+from tiltjax.weights import effective_size, resampled
 
 _EFFECTIVE_SHARE = 0.5
-_MOST_STAGES = 200
+_MOST_STAGES, _LEAST_STEP = 200, 1e-12
 _STAGES_PER_SUBSAMPLE = 4
 _ANCHORS = 48
 # The wall starts this wide in the log of what the cut limits, and narrows until this share of the particles pass.
@@ -101,7 +101,8 @@ class Cooling:
             # No particle may take over through the noise between two subsamples.
             change = new.log_density(particles) - new.log_density(before)
             log_weights += np.minimum(change, np.median(change) + 2)
-        particles = particles.at(_resampled(log_weights, stage.random("resampling")))
+        random = stage.random("resampling")
+        particles = particles.at(np.array([resampled(own, len(own), random) for own in log_weights]))
         moves = (self.path, new, particles, self.proposals, self._step, self._effort.mixing, stage.random("moves"))
         self.temperature, self.moved = new, stage.step("moves", Moved, partial(move, *moves))
         self._particles, self._history = self.moved.last, self.moved.history
@@ -141,21 +142,11 @@ class Cooling:
 
 def _next_temperature(now: Temperature, goal: Temperature, particles: Particles) -> Temperature:
     change = (goal.log_density(particles) - now.log_density(particles)).ravel()
-    with jax.enable_x64():
-        return now.towards(goal, max(float(_largest_step(change)), 1e-12))
 
+    def surplus(log_step: float) -> float:
+        return effective_size(math.exp(log_step) * change) - _EFFECTIVE_SHARE * len(change)
 
-@jax.jit
-def _largest_step(change: Any) -> Any:
-    return ess.ess_solver(lambda values: values, change, _EFFECTIVE_SHARE, 1.0, solver.dichotomy)
-
-
-def _resampled(log_weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    with jax.enable_x64():
-        return np.asarray(_systematic(random.integers(2**31, size=len(log_weights)), softmax(log_weights, axis=1)))
-
-
-@jax.jit
-@jax.vmap
-def _systematic(seed: Any, weights: Any) -> Any:
-    return resampling.systematic(jax.random.key(seed, impl="threefry2x32"), weights, len(weights))
+    least = math.log(_LEAST_STEP)
+    if surplus(0.0) >= 0:
+        return goal
+    return now.towards(goal, math.exp(brentq(surplus, least, 0.0, xtol=1e-3) if surplus(least) > 0 else least))

@@ -66,9 +66,9 @@ class SpinIntegral(eqx.Module):
         last = Sums(w * integral, (w_squared + w**2 * variance) * integral**2)
         return jax.tree.map(lambda each, new: jnp.append(each[:-1] if self.is_average else each, new), sums, last)
 
-    def terms(self, constants: Constants) -> Terms:
-        data = jax.tree.map(unpack, (self.gains, self.errors))
-        return _terms(self.is_average, self.kernel.schedule.on_cpu, self.kernel.values(constants), *data)
+    def terms(self, values: Array) -> Terms:
+        """From the kernel's `values`."""
+        return _terms(self.is_average, self.kernel.schedule.on_cpu, values, self.gains, self.errors)
 
 
 def _totals(terms: list[Array], on_cpu: bool) -> list[Array]:
@@ -76,10 +76,12 @@ def _totals(terms: list[Array], on_cpu: bool) -> list[Array]:
     return [part.sum(dtype=jnp.float64) for part in joint_sums([term.reshape(-1, ROW) for term in terms], on_cpu)]
 
 
+@partial(jax.jit, static_argnums=(0, 1))
 def _terms(is_average: bool, on_cpu: bool, values: Array, gains: Sequence[Array], errors: Array) -> Terms:
     def inverse(total: Array) -> Array:
         return (1 / jnp.maximum(total, _LEAST_SUM)).astype(values.dtype)
 
+    gains, errors = jax.tree.map(unpack, (gains, errors))
     # One flat array for each point, since XLA does not vectorise work on a reshaped slice.
     size = len(gains[0])
     weights = [values.ravel()[start : start + size] for start in range(0, size * len(gains), size)]
@@ -101,7 +103,7 @@ def _terms(is_average: bool, on_cpu: bool, values: Array, gains: Sequence[Array]
 def _integral_and_variance(
     is_average: bool, on_cpu: bool, variance_gradient: bool, values: Array, data: tuple[list[Array], Array]
 ) -> tuple[list[Array], list[Array]]:
-    terms = _terms(is_average, on_cpu, values, *jax.tree.map(unpack, data))
+    terms = _terms(is_average, on_cpu, values, *data)
     variance = (jnp.sum(terms.by_injection**2) + jnp.sum(terms.by_fit**2)).astype(jnp.float64)
     # Where no point lies in the population, nothing is known of its gain.
     variance = jnp.where(terms.is_empty, 1.0, variance)

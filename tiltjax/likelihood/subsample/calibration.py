@@ -24,7 +24,7 @@ def calibrated(
 
     A row is the freer to change, the smaller its chance of being chosen was.
     """
-    split, log_scales = subsample.shape.split, subsample.totals.log_scales
+    split, log_scales = subsample.shape.split, subsample.weighting.totals.log_scales
     events, injections, spins = split(np.nan_to_num(subsample.values(anchors), posinf=0.0))
     events, freedom = np.ascontiguousarray(events.swapaxes(0, 1)), split(np.sqrt(1 - chances, dtype=np.float32))
     rows = copy.deepcopy(rows)
@@ -44,10 +44,10 @@ def calibrated(
     _fit(terms, factors, 1 / (full.injection_n_eff + _TINY), free)
     squares[1][:], squares[2][:], (fit_factor,) = np.split(factors, [len(squares[1]), -1])
 
-    noise_weights = (weights[1] * freedom[1]) ** 2
+    noise_weights = split(rows.noise_weights)[1]
+    noise_weights[:] = (weights[1] * freedom[1]) ** 2
     return rows._replace(
         fit_weights=fit_weights * np.sqrt(fit_factor),
-        noise_weights=noise_weights,
         usual_noise=1.5 * np.quantile(own_terms @ noise_weights, 0.98),
         inverse_draws=np.median(np.maximum(1 / (full.event_n_eff + _TINY) - full.event_variance, 0.0), axis=0),
     )
@@ -56,9 +56,10 @@ def calibrated(
 def _fit(values: np.ndarray, weights: np.ndarray, wanted: np.ndarray, freedom: np.ndarray) -> None:
     """Change the `weights` in place, so that the sums of `values` over (anchor, row) come near those `wanted`."""
     for _ in range(_STEPS):
-        weights *= _factors(*_shares(values, weights, wanted), freedom)
+        sums = _sums(values, weights)
+        weights *= _factors(values, sums, weights, _errors(sums, wanted), freedom)
     # What all anchors have in common is too small a part of each one's error for the ridge to remove.
-    weights *= np.exp(np.median(_shares(values, weights, wanted)[1], axis=-1, keepdims=True))
+    weights *= np.exp(np.median(_errors(_sums(values, weights), wanted), axis=-1, keepdims=True))
 
 
 def _fit_efficiency(
@@ -72,12 +73,13 @@ def _fit_efficiency(
     """Like `_fit`, for the product of the injections' sum and the mean gain."""
     for step in range(_STEPS + 1):
         gain = np.maximum(1 + spins @ gain_weights, LEAST_GAIN)
-        shares, errors = _shares(injections, weights, wanted / gain)
+        errors = _errors(_sums(injections, weights), wanted / gain)
         if step == _STEPS:
             weights *= np.exp(np.median(errors))
             return
-        slopes = np.hstack([shares, spins * gain_weights / gain[:, None]], dtype=np.float32)
-        own, of_gain = np.split(_factors(slopes, errors, np.concatenate(freedom)), [len(weights)])
+        slopes = np.hstack([_over_sum(injections, weights), spins / gain[:, None]], dtype=np.float32)
+        factors = _factors(slopes, np.ones(1), np.concatenate([weights, gain_weights]), errors, np.concatenate(freedom))
+        own, of_gain = np.split(factors, [len(weights)])
         weights *= own
         gain_weights *= of_gain
 
@@ -90,18 +92,21 @@ def _sums(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.matvec(values, weights.astype(values.dtype)).astype(float) + _TINY
 
 
-def _shares(values: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's share of the sum at each anchor, and the log of the factor by which that sum falls short."""
-    shares = _over_sum(values, weights) * weights[..., None, :].astype(values.dtype)
+def _errors(sums: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The log of the factor by which each sum falls short."""
     is_known = (wanted > 1e10 * _TINY) & (wanted < 1e-10 / _TINY)
-    return shares, np.where(is_known, np.log(wanted.clip(_TINY) / _sums(values, weights)), 0.0)
+    return np.where(is_known, np.log(wanted.clip(_TINY) / sums), 0.0)
 
 
-def _factors(slopes: np.ndarray, errors: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """Factors near 1 whose logs, times `slopes` over (anchor, row), make up for the `errors`."""
-    design = slopes * freedom[..., None, :]
-    norms = np.linalg.norm(design, axis=-1) + 1e-6
-    design, targets = design / norms[..., None], (errors.clip(-1, 1) / norms).clip(-5, 5).astype(design.dtype)
+def _factors(
+    values: np.ndarray, sums: np.ndarray, weights: np.ndarray, errors: np.ndarray, freedom: np.ndarray
+) -> np.ndarray:
+    """Factors near 1 for the weights. Their logs, times each row's share of the `sums`, make up for the `errors`."""
+    design = values * (weights * freedom)[..., None, :].astype(values.dtype)
+    design /= sums[..., None].astype(values.dtype)
+    norms = np.sqrt(np.vecdot(design, design)) + 1e-6
+    design /= norms[..., None]
+    targets = (errors.clip(-1, 1) / norms).clip(-5, 5).astype(design.dtype)
     anchors, rows = design.shape[-2:]
     if anchors < rows:
         solved = np.linalg.solve(design @ design.mT + _RIDGE * np.eye(anchors), targets[..., None])

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -13,11 +12,11 @@ import numpy as np
 from jax import Array
 
 from tiltjax.kernel.parallel import in_parallel, streams_of
-from tiltjax.kernel.sums import Kernel
 from tiltjax.kernel.tiles import unpack
 from tiltjax.likelihood.estimator import Estimator
 from tiltjax.likelihood.population import Population
 from tiltjax.likelihood.subsample.estimator import FIT_ERRORS, TILE, Rows, Shape, Subsample
+from tiltjax.likelihood.totals import Totals
 
 # At a scale of 1, which is enough to explore with.
 _EVENT_ROWS = 4096  # for all events together, unless that leaves one under a `TILE`
@@ -89,7 +88,7 @@ def choose_rows(
 
 def _uncalibrated(shape: Shape, *arrays: np.ndarray) -> Rows:
     """From the indices and the weights, with no penalty for noise."""
-    rest = map(np.zeros, (shape.injection_rows, 1, shape.events))
+    rest = map(np.zeros, (shape.rows, 1, shape.events))
     return Rows._make((np.array(shape), *arrays, *rest))
 
 
@@ -130,42 +129,32 @@ def _systematic_sample(scores: np.ndarray, count: int, random: np.random.Generat
 
 def _mean_squared_shares(estimator: Estimator, anchors: Mapping[str, np.ndarray]) -> np.ndarray:
     """Each row's share of its owner's sum of w^2. A fixed number of streams gives the same sum on any machine."""
-    schedule, size = estimator.kernel.schedule, len(next(iter(anchors.values())))
-    populations = estimator.traced.map(_itself, None, anchors, schedule)
+    kernels, populations = estimator.kernels, estimator.populations(anchors)
+    groups = [kernel.group_of_tile for kernel in kernels]
 
-    def of_stream(rows: np.ndarray) -> Any:
-        totals = [np.zeros(math.prod(kernel.layout.shape), np.float32) for kernel in estimator.kernels]
-        for row in rows:
-            totals = jax.block_until_ready(_added(totals, estimator, jax.tree.map(itemgetter(row), populations)))
-        return totals
+    def of_stream(own: Sequence[Population]) -> Any:
+        sums = [np.zeros(math.prod(kernel.layout.shape), np.float32) for kernel in kernels]
+        for population in own:
+            sums = jax.block_until_ready(_with_shares(sums, estimator.values(population), groups, estimator.totals))
+        return sums
 
     # The first anchor goes alone, so that no two threads compile at once.
-    (first,) = in_parallel(of_stream, [np.arange(1)])
-    others = in_parallel(of_stream, np.array_split(np.arange(1, size), _STREAMS), streams_of(schedule))
-    totals = jax.tree.map(lambda *parts: sum(parts), first, *others)
-    return (
-        np.concatenate([own[np.asarray(kernel.slots)] for own, kernel in zip(totals, estimator.kernels, strict=True)])
-        / size
-    )
-
-
-def _itself(_: Any, population: Population) -> Population:
-    return population
+    parts = in_parallel(of_stream, [populations[:1]])
+    streams = [populations[first::_STREAMS] for first in range(1, _STREAMS + 1)]
+    parts += in_parallel(of_stream, streams, streams_of(estimator.kernel.schedule))
+    sums = [sum(own)[np.asarray(kernel.slots)] for kernel, *own in zip(kernels, *parts, strict=True)]
+    return np.concatenate(sums) / len(populations)
 
 
 @partial(jax.jit, donate_argnums=0)
-def _added(totals: list[Array], estimator: Estimator, population: Population) -> list[Array]:
-    """The `totals` for each kernel, with the squared shares under one more population."""
+def _with_shares(sums: list[Array], values: list[Array], groups: list[Array], totals: Totals) -> list[Array]:
+    """Add the squared shares of each kernel's `values` to its `sums`. `groups` are those of its tiles."""
 
-    def shares(kernel: Kernel, owner_of_tile: Array, factors: Array) -> Array:
-        squares = jnp.nan_to_num((kernel.values(population.constants).reshape(len(factors), -1) * factors) ** 2)
-        totals = jax.ops.segment_sum(squares.sum(axis=1), owner_of_tile, len(estimator.totals.owner_log_scale))
-        return (squares * (1 / jnp.maximum(totals, 1e-30))[owner_of_tile, None]).ravel().astype(jnp.float32)
+    def shares(values: Array, owner_of_tile: Array, factors: Any) -> Array:
+        squares = jnp.nan_to_num((values.reshape(len(owner_of_tile), -1) * factors) ** 2)
+        by_owner = jax.ops.segment_sum(squares.sum(axis=1), owner_of_tile, len(totals.owner_log_scale))
+        return (squares * (1 / jnp.maximum(by_owner, 1e-30))[owner_of_tile, None]).ravel().astype(jnp.float32)
 
-    kernel, integral = estimator.kernel, estimator.spin_integral
-    scales = unpack(estimator.totals.run_constants)[0, kernel.group_of_tile, None].astype(kernel.program.dtype)
-    parts = [shares(kernel, estimator.totals.owner_of_run[kernel.group_of_tile], scales)]
-    if integral is not None:
-        tiles = integral.kernel.group_of_tile
-        parts.append(shares(integral.kernel, tiles, jnp.ones((len(tiles), 1), scales.dtype)))
-    return list(map(jnp.add, totals, parts))
+    scales = unpack(totals.run_constants)[0, groups[0], None].astype(values[0].dtype)
+    parts = [shares(values[0], totals.owner_of_run[groups[0]], scales), *map(shares, values[1:], groups[1:], [1.0])]
+    return list(map(jnp.add, sums, parts))

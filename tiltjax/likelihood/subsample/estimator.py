@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from tiltjax.kernel.arithmetic import joint_sums
+from tiltjax.kernel.parallel import Stage
 from tiltjax.kernel.placement import Placement
 from tiltjax.kernel.schedule import Schedule
 from tiltjax.kernel.sums import Kernel, Sums
@@ -73,54 +74,91 @@ class Rows(NamedTuple):
     inverse_draws: np.ndarray
 
 
+class Weighting(eqx.Module):
+    """How a subsample's values of w make an estimate. It knows no model, so all share its compiled program."""
+
+    weights: list[Array]
+    fit_weights: Array
+    usual_noise: Array
+    totals: Totals
+    shape: Shape = eqx.field(static=True)
+    on_cpu: bool = eqx.field(static=True)
+
+    @classmethod
+    def build(cls, estimator: Estimator, rows: Rows, size: int, schedule: Schedule) -> "Weighting":
+        """For `size` values, of which the last are padding."""
+        shape, dtype = Shape(*map(int, rows.shape)), estimator.traced.program.dtype
+        by_row = (rows.weights, rows.square_weights, rows.gain_weights, rows.noise_weights)
+        narrow = [
+            each.astype(dtype)
+            for each in (*(np.pad(own, (0, size - len(own))) for own in by_row), rows.fit_weights[:FIT_ERRORS])
+        ]
+        *weights, fit_weights, usual_noise = (
+            schedule.placement.put(pack(each)) for each in (*narrow, np.atleast_1d(rows.usual_noise))
+        )
+        owners, log_scales = np.arange(shape.events + 1), estimator.totals.log_scales
+        totals = Totals.build(owners, log_scales, np.append(rows.inverse_draws, 0), dtype, schedule.placement)
+        return cls(weights, fit_weights, usual_noise, totals, shape, schedule.on_cpu)
+
+    def estimate(self, point: tuple[Array, Population]) -> Estimate:
+        """From the values, and the population that gave them."""
+        values, population = jax.lax.optimization_barrier(point[0]).ravel(), point[1]
+        weights, square_weights, gain_weights, noise_weights = map(unpack, self.weights)
+        terms = [values * weights, values**2 * square_weights, values * gain_weights, values**2 * noise_weights]
+        by_tile = joint_sums([term.reshape(-1, TILE) for term in terms], self.on_cpu)
+        # Without this, XLA fuses the slopes of the slices below into the loop over rows, and cannot vectorise that.
+        by_tile, values = jax.lax.optimization_barrier((by_tile, values))
+        parts = self.shape.split(jnp.stack(by_tile), TILE)
+        events, (total, square, _, noise), spins = (part.sum(-1, jnp.float64) for part in parts)
+        # Where the subsample is far noisier than at any anchor, its upward flukes would trap a sampler.
+        noise /= jnp.maximum(total, 1e-15) ** 2
+        excess = jnp.maximum(noise - unpack(self.usual_noise)[0], 0.0)
+        gain = 1 + _NOISE_PENALTY * self.shape.events * excess
+        if self.shape.spin_rows:
+            inverse = 1 / jnp.maximum(spins[0], 1e-30)
+            by_fit = jnp.matmul(unpack(self.fit_weights), self.shape.split(values)[2], precision="highest").astype(
+                jnp.float64
+            )
+            square += (spins[1] + jnp.sum(by_fit**2)) * (inverse * total) ** 2
+            gain *= jnp.maximum(1 + spins[2] * inverse, LEAST_GAIN)
+        total, square = total * gain, square * gain**2
+        sums = Sums(jnp.append(events[0], total), jnp.append(events[1], square))
+        return self.totals.estimate(sums, population)
+
+
 class Subsample(eqx.Module):
     """It has the methods of an `Estimator` that samplers need, at a cost set by the number of events alone."""
 
     traced: TracedModel
     kernel: Kernel
-    weights: list[Array]
-    fit_weights: Array
-    noise_weights: Array
-    usual_noise: Array
-    totals: Totals
-    shape: Shape = eqx.field(static=True)
+    weighting: Weighting
 
     @classmethod
     def build(cls, estimator: Estimator, rows: Rows) -> "Subsample":
-        shape, program = Shape(*map(int, rows.shape)), estimator.traced.program
         schedule = subsample_schedule(estimator)
-        layout, put = Layout.plan([shape.rows], schedule.block_rows), schedule.placement.put
-        indices = np.resize(rows.indices, layout.shape)
+        layout, put = Layout.plan([len(rows.indices)], schedule.block_rows), schedule.placement.put
+        indices, tiles = np.resize(rows.indices, layout.shape), layout.arranged()
         columns = [put(column) for column in _gathered(estimator.kernels, indices, schedule)]
-        weights = [
-            put(pack(np.pad(each, (0, indices.size - len(each))).astype(program.dtype).reshape(layout.shape)))
-            for each in (rows.weights, rows.square_weights, rows.gain_weights)
-        ]
-        owners, log_scales = np.arange(shape.events + 1), estimator.totals.log_scales
-        totals = Totals.build(owners, log_scales, np.append(rows.inverse_draws, 0), program.dtype, schedule.placement)
-        tiles = layout.arranged()
-        kernel = Kernel(columns, put(tiles.groups), put(tiles.slots(layout.sizes)), program, layout, schedule)
-        narrow = (each.astype(program.dtype) for each in (rows.fit_weights[:FIT_ERRORS], rows.noise_weights))
-        others = (put(pack(each)) for each in (*narrow, np.atleast_1d(rows.usual_noise)))
-        return cls(estimator.traced, kernel, weights, *others, totals, shape)  # type: ignore[call-arg, arg-type]
+        order = put(tiles.groups), put(tiles.slots(layout.sizes))
+        kernel = Kernel(columns, *order, estimator.traced.program, layout, schedule)
+        return cls(estimator.traced, kernel, Weighting.build(estimator, rows, indices.size, schedule))
 
     @property
     def schedule(self) -> Schedule:
         return self.kernel.schedule
 
-    def estimate(self, params: Mapping[str, Array]) -> Estimate:
-        return self.estimate_for(self.traced.population(params))
-
-    def estimate_for(self, population: Population) -> Estimate:
-        return self._from_values(self.kernel.values(population.constants), population)
+    @property
+    def shape(self) -> Shape:
+        return self.weighting.shape
 
     def evaluate(self, points: Mapping[str, np.ndarray]) -> Estimate:
-        """`estimate` for each row of the parameters, as NumPy arrays."""
-        return self.traced.map(Subsample.estimate_for, self, points, self.schedule, self.schedule.cheap_batch)
+        """The estimate for each row of the parameters, as NumPy arrays."""
+        weighing = Stage(Weighting.estimate, self.weighting, at_once=True)
+        return self.traced.map(points, self.schedule, Stage(_values, self.kernel), weighing)
 
     def values(self, points: Mapping[str, np.ndarray]) -> np.ndarray:
         """w, over (point, row)."""
-        return np.asarray(self.traced.map(_values, self.kernel, points, self.schedule))[:, : self.shape.rows]
+        return self.traced.map(points, self.schedule, Stage(_values, self.kernel))[0][:, : self.shape.rows]
 
     def differentiable(self, function: Callable[[Any, Estimate], Array], data: Any, params: Any, smooth: Any) -> Any:
         """The scalar `function(data, estimate)`, with the gradient that it would have if hard edges were ramps.
@@ -128,29 +166,11 @@ class Subsample(eqx.Module):
         If `smooth` holds, they are ramps in its value too.
         """
         population = self.traced.population(params)
-        inputs = (self, data, population._replace(constants=([], [])))
-        return self.kernel.statistics(partial(_scalar, function), inputs, population.constants, jnp.asarray(smooth))[0][
-            0
-        ]
-
-    def _from_values(self, values: Array, population: Population) -> Estimate:
-        weights, square_weights, gain_weights = map(unpack, self.weights)
-        terms = [values * weights, values * values * square_weights, values * gain_weights]
-        by_tile = jnp.stack(joint_sums([term.reshape(-1, TILE) for term in terms], self.schedule.on_cpu))
-        events, (total, square, _), spins = (part.sum(-1, jnp.float64) for part in self.shape.split(by_tile, TILE))
-        _, injection_values, spin_values = self.shape.split(values.ravel())
-        # Where the subsample is far noisier than at any anchor, its upward flukes would trap a sampler.
-        noise = jnp.sum(unpack(self.noise_weights) * injection_values**2) / jnp.maximum(total, 1e-15) ** 2
-        excess = jnp.maximum(noise - unpack(self.usual_noise)[0], 0.0)
-        gain = 1 + _NOISE_PENALTY * self.shape.events * excess
-        if self.shape.spin_rows:
-            inverse = 1 / jnp.maximum(spins[0], 1e-30)
-            by_fit = jnp.sum(unpack(self.fit_weights) * spin_values, axis=1).astype(jnp.float64)
-            square += (spins[1] + jnp.sum(by_fit**2)) * (inverse * total) ** 2
-            gain *= jnp.maximum(1 + spins[2] * inverse, LEAST_GAIN)
-        total, square = total * gain, square * gain**2
-        sums = Sums(jnp.append(events[0], total), jnp.append(events[1], square))
-        return self.totals.estimate(sums, population)
+        inputs = (self.weighting, data, population._replace(constants=([], [])))
+        scalars, _ = self.kernel.statistics(
+            partial(_scalar, function), inputs, population.constants, jnp.asarray(smooth)
+        )
+        return scalars[0]
 
 
 def subsample_schedule(estimator: Estimator) -> Schedule:
@@ -160,12 +180,12 @@ def subsample_schedule(estimator: Estimator) -> Schedule:
 
 
 def _scalar(function: Callable[[Any, Estimate], Array], values: Array, inputs: Any) -> tuple[list[Array], None]:
-    subsample, data, population = inputs
-    return [function(data, subsample._from_values(values, population))], None
+    weighting, data, population = inputs
+    return [function(data, weighting.estimate((values, population)))], None
 
 
-def _values(kernel: Kernel, population: Population) -> Array:
-    return kernel.values(population.constants).ravel()
+def _values(kernel: Kernel, population: Population) -> tuple[Array, Population]:
+    return kernel.values(population.constants).ravel(), population._replace(constants=([], []))
 
 
 def _gathered(kernels: Sequence[Kernel], indices: np.ndarray, schedule: Schedule) -> list[np.ndarray]:

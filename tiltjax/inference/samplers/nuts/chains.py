@@ -13,7 +13,7 @@ from tiltjax.inference.evidence.integral import Integral, has_light_tail
 from tiltjax.inference.explore.exploration import Explored
 from tiltjax.inference.explore.mixture_fit import fit_to_both
 from tiltjax.inference.explore.proposal import Proposal
-from tiltjax.inference.reweighting import Reweighting, resampled
+from tiltjax.inference.reweighting import Reweighting
 from tiltjax.inference.run.context import Context, Points
 from tiltjax.inference.samplers.nuts.rounds import FEWEST_DRAWS_PER_JUMP, ITERATIONS, Chains, Round, advance
 from tiltjax.inference.samplers.nuts.transitions import Trace
@@ -21,6 +21,7 @@ from tiltjax.inference.settings import Settings
 from tiltjax.likelihood.estimate import Estimate
 from tiltjax.parameters import by_element
 from tiltjax.results.diagnostics import ess_bulk, ess_mean, rhat
+from tiltjax.weights import resampled
 
 _FIRST_DRAWS = 50
 _TRIAL_DRAWS = 200

@@ -1,7 +1,7 @@
 """Advancing all chains by one round."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from blackjax.adaptation.step_size import DualAveragingAdaptationState
@@ -12,7 +12,7 @@ from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.run.context import Context, Points
 from tiltjax.inference.samplers.nuts.transitions import Start, Trace, Tuning, run_round
 from tiltjax.inference.settings import Settings
-from tiltjax.kernel.parallel import compile_map, map_points
+from tiltjax.kernel.parallel import Stage, compile_map, map_points
 from tiltjax.likelihood.subsample.surrogate import Surrogate
 
 ITERATIONS = 10
@@ -55,7 +55,8 @@ def advance(context: Context, settings: Settings, key: str, chains: Chains, adap
         logsumexp(log_weights, axis=1).reshape(shape),
     )
     start = Start(keys, chains.positions, chains.adaptation, jump_positions, totals, random.logistic(size=shape))
-    trace = context.step(key, Trace, lambda: map_points(*_call(settings, chains, start, adapting)))
+    stage, schedule = _stage(settings, chains, adapting), chains.surrogate.subsample.schedule
+    trace = context.step(key, Trace, lambda: map_points([stage], start, schedule, _batch(chains)))
     adaptation = DualAveragingAdaptationState(*trace.adaptation[:, -1].T)
     chains = chains._replace(positions=trace.position[:, -1], adaptation=adaptation)
     return Round(chains, trace, offered)
@@ -66,12 +67,16 @@ def compile_rounds(settings: Settings, chains: Chains) -> None:
     count, size = chains.positions.shape
     keys, jumps = np.zeros((count, ITERATIONS, 2), np.uint32), np.zeros((count, ITERATIONS, size))
     start = Start(keys, chains.positions, chains.adaptation, jumps, jumps[..., 0], jumps[..., 0])
-    compile_map(*_call(settings, chains, start, False))
+    compile_map(_stage(settings, chains, False), start, chains.surrogate.subsample.schedule, _batch(chains))
 
 
-def _call(settings: Settings, chains: Chains, start: Start, adapting: bool) -> tuple[Any, ...]:
-    schedule, fixed = chains.surrogate.subsample.schedule, (settings.max_tree_depth, float(settings.target_acceptance))
-    tuning = Tuning(chains.surrogate, *fixed, chains.inverse_mass, chains.proposal.padded(), np.array(adapting))
-    # A CPU core takes one chain at a time, and a GPU all of its share at once.
-    batch = 1 if schedule.on_cpu else math.ceil(len(start.keys) / schedule.placement.point_shards)
-    return run_round, tuning, start, schedule, batch
+def _stage(settings: Settings, chains: Chains, adapting: bool) -> Stage:
+    fixed = settings.max_tree_depth, float(settings.target_acceptance)
+    tuned = chains.inverse_mass, chains.proposal.padded()
+    return Stage(run_round, Tuning(chains.surrogate, *fixed, *tuned, np.array(adapting)))
+
+
+def _batch(chains: Chains) -> int:
+    """A CPU core takes one chain at a time, and a GPU all of its share at once."""
+    schedule = chains.surrogate.subsample.schedule
+    return 1 if schedule.on_cpu else math.ceil(len(chains.positions) / schedule.placement.point_shards)
