@@ -5,11 +5,11 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from tiltjax.xla_flags import allow_large_fusions
+from tiltjax.xla_flags import add_xla_flags
 
 __version__ = "0.1.0"
 
-allow_large_fusions()
+add_xla_flags()
 
 # Names load on first use, so that the command line starts without waiting for JAX.
 _HOMES = {

@@ -12,7 +12,8 @@ from scipy import stats
 import tiltjax as tj
 from tests.inference import toys
 from tiltjax.bench.calls import likelihood_call
-from tiltjax.xla_flags import allow_large_fusions
+from tiltjax.likelihood.subsample.choice import placeholder
+from tiltjax.xla_flags import add_xla_flags
 
 POINT = {"mu_chi": 0.4, "sigma_chi": 0.2, "mu_spin": 0.25}
 
@@ -110,10 +111,13 @@ def test_a_missing_gpu_is_an_error(likelihood):
         likelihood.with_settings(device="gpu")
 
 
-@pytest.mark.parametrize("flags", ["--xla_backend_extra_options=xla_cpu_max_fusion_operands=7", "flags.txt"])
-def test_a_users_own_limit_on_fusions_stands(flags, monkeypatch):
+@pytest.mark.parametrize(
+    "flags",
+    ["--xla_backend_extra_options=xla_cpu_max_fusion_operands=7 --xla_cpu_prefer_vector_width=128", "flags.txt"],
+)
+def test_a_users_own_xla_flags_stand(flags, monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", flags)
-    allow_large_fusions()
+    add_xla_flags()
     assert os.environ["XLA_FLAGS"] == flags
 
 
@@ -124,6 +128,16 @@ def test_the_gradient_of_a_correlated_model_is_one_loop_over_the_rows():
     _, tiles, rows = likelihood.estimator.kernel.layout.shape
     compiled = likelihood_call(likelihood, "gradient").executable.as_text()
     assert f"f32[{tiles},{rows}]" in compiled and not re.findall(rf"f32\[{tiles},{rows}\]\S* fusion\(", compiled)
+
+
+@pytest.mark.thorough
+def test_the_samplers_gradient_keeps_float64_work_out_of_its_loop_over_the_rows():
+    mock = tj.simulate(tj.preset("gaussian"), events=6, samples=400, found_injections=4000)
+    likelihood = tj.Likelihood(tj.preset("gaussian"), mock.events, mock.injections, device="cpu")
+    _, tiles, rows = placeholder(likelihood.estimator).kernel.layout.shape
+    bodies = likelihood_call(likelihood, "sampler gradient").executable.as_text().split("\n\n")
+    loops = [body for body in bodies if body.startswith("%fused") and f"f32[{tiles},{rows}]{{1,0}} floor" in body]
+    assert loops and not any("f64" in body for body in loops)
 
 
 def test_importing_changes_no_jax_setting():

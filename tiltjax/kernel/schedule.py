@@ -9,6 +9,7 @@ import jax
 
 from tiltjax.errors import TiltjaxError, unknown_name
 from tiltjax.kernel.placement import Placement, find_devices, free_bytes, local_device
+from tiltjax.xla_flags import VECTOR_BITS
 
 _CACHED_ROWS = 16384
 _CPU_BATCH, _GPU_BATCH = 64, 256
@@ -33,9 +34,9 @@ class Schedule:
         """For an outermost jit."""
         if self.placement.devices[0].platform != "cpu":
             return {}
-        # Unasked, XLA leaves half of each AVX-512 register idle. On one core, it also takes our loop over blocks for a
-        # small one, and compiles it as a single function in which look-ups are six times slower.
-        return {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "small-while-loop-hoisting"}
+        # The width is for scripts that ran JAX before they imported us. On one core, XLA takes our loop over blocks for
+        # a small one, and compiles it as a single function in which look-ups are six times slower.
+        return {"xla_cpu_prefer_vector_width": VECTOR_BITS, "xla_disable_hlo_passes": "small-while-loop-hoisting"}
 
     @property
     def stream_options(self) -> dict[str, Any]:
