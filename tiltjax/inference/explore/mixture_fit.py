@@ -40,7 +40,9 @@ def fit_proposal(positions: np.ndarray, weights: np.ndarray, independent: float 
             break
         latest = _refined(values, counts, membership, warp)
         best = max(best, latest, key=lambda fit: fit.score)
-    return _refined(values, counts, best.membership, warp).proposal
+    fitted = _refined(values, counts, best.membership, warp).proposal
+    # A small component is fitted poorly, so particles would leave its mode faster than they return. It gets extra draws.
+    return Proposal.of(np.sqrt(fitted.shares), fitted.means, fitted.scales, warp)
 
 
 def fit_to_both(states: np.ndarray, independent: float, positions: np.ndarray, log_weights: np.ndarray) -> Proposal:

@@ -112,7 +112,7 @@ class Cooling:
         """New anchors come from the weighted history. Small components get more than their share."""
         count, known = (self._effort.anchors, self._known) if is_last else (_ANCHORS, self._known[:0])
         pairs = zip(self.proposals, self._history.positions, strict=True)
-        favours = [each.shares**-0.5 @ each.memberships(own) for each, own in pairs]
+        favours = [(1 / each.shares) @ each.memberships(own) for each, own in pairs]
         chances = np.concatenate([(weights * favours).ravel(), np.full(len(known), 1 / max(len(known), 1))])
         order = np.argsort(-np.log(chances + 1e-300) - stage.random("anchors").gumbel(size=len(chances)))
         new = Anchors.at(stage, "anchors", np.concatenate([self._history.flat, known])[order[:count]])
