@@ -59,7 +59,7 @@ def test_populations_that_hold_different_modes_have_not_converged(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["nuts", "importance", "nested"])
-@pytest.mark.parametrize("name", ["two", "three", "four"])
+@pytest.mark.parametrize("name", ["two", "three", "four", "one heavy, three light"])
 def test_modes_in_many_dimensions(name, method):
     toy = modes(name)
     for seed in SEEDS:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -19,7 +18,7 @@ from tiltjax.comparison.across_models import data_errors, lifted_maxima
 from tiltjax.comparison.other_cuts import under_other_cuts
 from tiltjax.comparison.store import Store, require_distinct
 from tiltjax.comparison.table import Comparison
-from tiltjax.comparison.warm_start import carry_over, shared_run
+from tiltjax.comparison.warm_start import WarmStart, carry_over, shared_run
 from tiltjax.data import load_events, load_injections
 from tiltjax.data.redshifts import in_planck15
 from tiltjax.errors import TiltjaxError, unknown_name
@@ -29,7 +28,7 @@ from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.fit import identity, make_result
 from tiltjax.inference.optimize.maximum import maximise
 from tiltjax.inference.run.checkpoint import is_writer
-from tiltjax.inference.run.context import Context, require_parameters
+from tiltjax.inference.run.context import Context, checksum, require_parameters
 from tiltjax.inference.run.progress import show_progress
 from tiltjax.inference.sampling import Proposals, full_run
 from tiltjax.inference.settings import Settings
@@ -133,7 +132,7 @@ class _Runner:
                 display.update("resuming from the checkpoint")
             context = Context(likelihood, self.seed, saved, display)
             # Steps saved from another start must not be taken for these.
-            from_start = context.within(f"shared {zlib.crc32(start.posterior.means.tobytes()) if start else ''}")
+            from_start = context.within(f"shared {checksum(start.proposals.posterior.means) if start else ''}")
             if start and (shared := shared_run(from_start, start, error, settings.min_weighted_ess)):
                 context, (fit, proposals), learnt = from_start, shared, {}
             else:
@@ -165,7 +164,7 @@ def _settings_by_model(sampler: Mapping[str, Any], models: Mapping[str, Model]) 
     return by_model
 
 
-def _learnt(reference: Result | None, model: Model) -> Proposals | None:
+def _learnt(reference: Result | None, model: Model) -> WarmStart | None:
     if reference is None or not reference.converged or "proposals" not in reference.attrs:
         return None
     proposals = Proposals(*(Proposal(*map(np.array, stored)) for stored in reference.attrs["proposals"]))

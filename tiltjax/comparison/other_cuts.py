@@ -28,7 +28,9 @@ def under_other_cuts(context: Context, fit: Fit, posterior: Proposal) -> dict[st
     found = {}
     for name in CUTS:
         cut = context.likelihood.cut_named(name)
-        integral = _from_draws(context, fit, cut) or _from_new_run(context.within(f"under {name}"), cut, posterior)
+        # A run without an evidence of its own may lack a mode, and so may all that starts from it.
+        integral = _from_draws(context, fit, cut) if fit.evidence.reliable else UNKNOWN
+        integral = integral or _from_new_run(context.within(f"under {name}"), cut, posterior)
         integral = integral if integral.reliable else UNKNOWN
         found[name] = {"rule": cut.rule, "log_evidence": integral.log_value, "log_evidence_error": integral.error}
     return found

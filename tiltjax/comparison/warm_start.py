@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from tiltjax.errors import TiltjaxError
 from tiltjax.inference.evidence.prior_share import prior_share
@@ -17,7 +18,14 @@ from tiltjax.results.model_record import record_of
 _WIDENING = 1.2
 
 
-def carry_over(proposals: Proposals, source: Model, model: Model) -> Proposals:
+class WarmStart(NamedTuple):
+    """Proposals for a model, of whose parameters `unknown` start from their prior."""
+
+    proposals: Proposals
+    unknown: int
+
+
+def carry_over(proposals: Proposals, source: Model, model: Model) -> WarmStart:
     """Parameters keep their fit where their whole factor is the same in both models. The rest start from the prior."""
 
     def describe(part: Model) -> dict:
@@ -28,17 +36,18 @@ def carry_over(proposals: Proposals, source: Model, model: Model) -> Proposals:
     places = {label: index for index, label in enumerate(source.prior.labels)}
     kept = {name for part in same for name in part.parameters}
     sources = [places[label] if {label, label.rpartition("[")[0]} & kept else None for label in model.prior.labels]
-    return Proposals(*(proposal.widened(_WIDENING).carried_over(sources) for proposal in proposals))
+    carried = Proposals(*(proposal.widened(_WIDENING).carried_over(sources) for proposal in proposals))
+    return WarmStart(carried, sources.count(None))
 
 
-def shared_run(context: Context, start: Proposals, error: float, min_ess: int) -> tuple[Fit, Proposals] | None:
+def shared_run(context: Context, start: WarmStart, error: float, min_ess: int) -> tuple[Fit, Proposals] | None:
     """None if the result cannot be trusted, or falls short of `error`."""
     try:
-        explored = explore(context, start.posterior)
+        explored = explore(context, start.proposals.posterior, unknown=start.unknown)
     except TiltjaxError:
         return None  # the full run starts from the prior, and raises this again if it stands
     fit, explored = with_good_surrogate(context, explored, partial(importance_fit, error=error, min_ess=min_ess))
     if fit is None or explored.doubts:
         return None
-    share, inside_cut = prior_share(context, error, start.inside_cut)
+    share, inside_cut = prior_share(context, error, start.proposals.inside_cut)
     return replace(fit, prior_share=share), Proposals(inside_cut, explored.proposal)

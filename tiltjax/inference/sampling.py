@@ -16,7 +16,7 @@ from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.fit import Fit, identity, make_result
 from tiltjax.inference.reweighting import PoorSurrogate
 from tiltjax.inference.run.checkpoint import is_writer, open_checkpoint
-from tiltjax.inference.run.context import Context
+from tiltjax.inference.run.context import Context, checksum
 from tiltjax.inference.run.progress import show_progress
 from tiltjax.inference.samplers import sampler_named
 from tiltjax.inference.settings import Settings
@@ -154,7 +154,10 @@ def with_good_surrogate[Outcome](
         try:
             return run(context, explored), explored
         except PoorSurrogate as poor:
-            context, cut = context.within("larger subsample"), explored.surrogate.soft_cut.cut
+            context, cut = (
+                context.within(f"larger subsample {checksum(poor.positions)}"),
+                explored.surrogate.soft_cut.cut,
+            )
             nearby = explore(context, explored.proposal.widened(_WIDENING), cut, 2 * explored.scale, poor.positions)
             explored = nearby._replace(doubts=explored.doubts or nearby.doubts)
 

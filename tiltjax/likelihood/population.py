@@ -36,13 +36,13 @@ class TracedModel(eqx.Module):
         is_nan = jnp.isnan(sum(map(jnp.sum, params.values())))
         return Population(self.program.constants(params), jnp.asarray(is_undefined(self.model, params)), is_nan)
 
-    def map(self, points: Any, schedule: Schedule, *stages: Stage) -> Any:
+    def map(self, points: Any, schedule: Schedule, *stages: Stage, batch: int | None = None) -> Any:
         """The population at each row of the parameters in `points`, passed through any `stages`, on every core.
 
         The populations take most of the compiling, so they are a program of their own that all uses share.
         """
         # A model without free parameters still needs an axis to map over.
-        return map_points([Stage(TracedModel.population, self), *stages], points or {"": np.zeros(1)}, schedule)
+        return map_points([Stage(TracedModel.population, self), *stages], points or {"": np.zeros(1)}, schedule, batch)
 
 
 @lru_cache(maxsize=64)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tiltjax.inference.evidence.integral import Integral, mean_weight
-from tiltjax.inference.explore.exploration import Explored
-from tiltjax.inference.explore.proposal import log_prior
+from tiltjax.inference.explore.proposal import Proposal, log_prior
 from tiltjax.inference.run.context import Context, Points
+from tiltjax.likelihood.subsample.surrogate import Surrogate
 from tiltjax.weights import effective_size
 
-_FIRST_DRAWS = 2048
+_FIRST_DRAWS = 1024
 _MOST_DRAWS_PER_EFFECTIVE = 50
 
 
@@ -20,16 +20,15 @@ class ImportanceSample(NamedTuple):
     points: Points
 
 
-def integrate(context: Context, explored: Explored, goal: float, min_ess: float = 0) -> ImportanceSample:
+def integrate(
+    context: Context, surrogate: Surrogate, proposal: Proposal, particles: np.ndarray, goal: float, min_ess: float = 0
+) -> ImportanceSample:
     """The surrogate's evidence to an error of `goal`, with at least `min_ess` effective draws, if that can be had.
 
-    The particles know of mass that the proposal seldom reaches. That mass counts as an error.
+    The `particles` may know of mass that the proposal seldom reaches. That mass counts as an error.
     """
-    surrogate, proposal = explored.surrogate, explored.proposal
     points = context.draw("draws", proposal, _FIRST_DRAWS, surrogate)
-    held = (
-        log_prior(explored.flat) + context.log_likelihood(explored.flat, surrogate) - proposal.log_prob(explored.flat)
-    )
+    held = log_prior(particles) + context.log_likelihood(particles, surrogate) - proposal.log_prob(particles)
     most = _MOST_DRAWS_PER_EFFECTIVE * max(min_ess, goal**-2)
     while True:
         integral, count = mean_weight(points.log_weights), len(points.positions)

@@ -27,6 +27,18 @@ class Integral(NamedTuple):
         reliable = self.reliable and factor.reliable and error <= LARGEST_RELIABLE_ERROR
         return Integral(self.log_value + factor.log_value, error, self.method, reliable)
 
+    def averaged_with(self, other: "Integral") -> "Integral":
+        """With an independent estimate of the same integral. One that is not reliable does not count."""
+        if not (self.reliable and other.reliable):
+            return self if self.reliable else other
+        share = 1 / (1 + (other.error / self.error) ** 2)
+        log_value = (1 - share) * self.log_value + share * other.log_value
+        return self._replace(log_value=log_value, error=other.error * math.sqrt(share))
+
+    def error_left_of(self, goal: float) -> float:
+        """The error that another factor may have for their product to meet the `goal`; but at least half of that."""
+        return math.sqrt(max((goal / 2) ** 2, goal**2 - self.error**2))
+
 
 UNKNOWN = Integral(math.nan, math.nan, "", False)
 

@@ -1,7 +1,7 @@
 """The share of the prior that passes the cut.
 
 A subsample gives each of many points a chance of passing. The full data then correct the sum of those chances, mostly
-at points where the outcome is in doubt. The estimate is unbiased however poor the chances are.
+at points where the outcome is in doubt. Points to which it gives no chance are not checked.
 """
 
 import math
@@ -17,6 +17,8 @@ from tiltjax.inference.explore.proposal import Proposal, log_prior
 from tiltjax.inference.explore.tempering import Cooling, Effort
 from tiltjax.inference.reweighting import Priorities
 from tiltjax.inference.run.context import Context
+from tiltjax.likelihood.cuts import Cut
+from tiltjax.likelihood.estimate import Estimate
 from tiltjax.likelihood.subsample.choice import SAMPLING_SCALE
 from tiltjax.likelihood.subsample.surrogate import SoftCut
 
@@ -27,13 +29,14 @@ _FIRST_CHECKS, _MOST_CHECKS = 128, 8192
 _CHEAP_PART = 0.5
 # Points that seem sure to pass are still checked this often, relative to the most doubtful.
 _LEAST_DOUBT = 0.1
+_DOUBT_WHERE_EMPTY = 0.3
 _LEAST_SHARE_TO_COUNT = 0.25
 
 
 def prior_share(context: Context, goal: float, start: Proposal | None = None) -> tuple[Integral, Proposal]:
     """To an error of `goal` in its log; and a proposal for that part of the prior, which may serve as a `start`."""
     context, cut = context.within("prior share"), context.likelihood.cut
-    effort = Effort((1, particle_count(context, from_prior=True)), 1.0, _ANCHORS, SAMPLING_SCALE)
+    effort = Effort((1, 2 * particle_count(context.size, 0)), 1.0, _ANCHORS, SAMPLING_SCALE)
     cooling = Cooling(
         context, SoftCut.of(cut, power=0), start or Proposal.prior(context.size), effort, np.zeros((0, context.size))
     )
@@ -42,8 +45,8 @@ def prior_share(context: Context, goal: float, start: Proposal | None = None) ->
     proposal = context.step(
         "fit", Proposal, partial(fit_proposal, history, np.ones(len(history)), cooling.moved.independent)
     )
-    positions, weights, chances = _cheap_points(context, cooling, proposal, _CHEAP_PART * goal)
-    doubts = np.sqrt(chances * (1 - chances)) + _LEAST_DOUBT / 2 * chances
+    positions, weights, chances, hopes = _cheap_points(context, cooling, proposal, _CHEAP_PART * goal)
+    doubts = np.sqrt(chances * (1 - chances)) + _LEAST_DOUBT / 2 * chances + _DOUBT_WHERE_EMPTY * hopes
     with np.errstate(divide="ignore"):
         priorities = Priorities.of(np.log(weights * doubts), context.random("checks"))
     passes, count, most = np.zeros(0, bool), _FIRST_CHECKS, min(_MOST_CHECKS, len(priorities.order))
@@ -63,13 +66,13 @@ def prior_share(context: Context, goal: float, start: Proposal | None = None) ->
 
 
 def _cheap_points(context: Context, cooling: Cooling, proposal: Proposal, goal: float) -> list[np.ndarray]:
-    """Positions, their importance weights, and their chances of passing. Where much passes, they are the prior's."""
+    """Positions, their importance weights, and their `_chances`. Where much passes, they are draws of the prior."""
 
     def draw(key: str, source: Proposal, count: int) -> list[np.ndarray]:
         positions = source.draw(context.random(key), count)
-        margins = context.likelihood.cut.margins(context.estimate(positions, cooling.surrogate.subsample)).min(-1)
-        chances = expit(margins / (0.6 * cooling.errors.margin + 1e-3))
-        return [positions, np.exp(log_prior(positions) - source.log_prob(positions)), chances]
+        estimate = context.estimate(positions, cooling.surrogate.subsample)
+        weights = np.exp(log_prior(positions) - source.log_prob(positions))
+        return [positions, weights, *_chances(context.likelihood.cut, estimate, cooling.errors.margin)]
 
     points = draw("prior", source := Proposal.prior(context.size), _FIRST_DRAWS)
     if points[2].mean() < _LEAST_SHARE_TO_COUNT:
@@ -78,6 +81,15 @@ def _cheap_points(context: Context, cooling: Cooling, proposal: Proposal, goal: 
         more = draw(f"points/{count}", source, math.ceil(count * min(1.1 * (error / goal) ** 2 - 1, 2)))
         points = list(map(np.concatenate, zip(points, more, strict=True)))
     return points
+
+
+def _chances(cut: Cut, estimate: Estimate, margin_error: float) -> tuple[np.ndarray, np.ndarray]:
+    """Those of passing; and the hope of it where the subsample has no row left for an event, as the full data may."""
+    is_empty = estimate.event_n_eff == 0
+    variance = np.where(is_empty, 1.0, estimate.event_variance).sum(-1) + estimate.selection_variance
+    at_best = estimate._replace(variance=variance, event_n_eff=np.where(is_empty, np.inf, estimate.event_n_eff))
+    chances, empty = expit(cut.margins(at_best).min(-1) / (0.6 * margin_error + 1e-3)), is_empty.sum(-1)
+    return chances * (empty == 0), chances * (empty > 0) * 0.5 ** (empty - 1)
 
 
 def _relative_error(terms: np.ndarray) -> float:

@@ -12,6 +12,9 @@ from tiltjax.likelihood.subsample.choice import choose_rows, placeholder, plan_s
 from tiltjax.likelihood.subsample.estimator import Rows, Subsample
 from tiltjax.likelihood.subsample.surrogate import Surrogate
 
+# Calibration holds a few copies of w at each anchor and row, so a very large subsample gets fewer anchors.
+_MOST_VALUES, _FEWEST_ANCHORS = 4 * 10**7, 4
+
 
 class Anchors(NamedTuple):
     """Positions, the newest first, at which the full data have been evaluated."""
@@ -49,9 +52,9 @@ def fit_subsample(context: Context, anchors: Anchors, guides: int, scale: int) -
             params_at(anchors.positions[:guides]),
             context.random("subsample"),
         )
-        return calibrated(
-            Subsample.build(estimator, rows), rows, chances, params_at(anchors.positions), anchors.estimate
-        )
+        used = slice(max(_MOST_VALUES // shape.rows, _FEWEST_ANCHORS))
+        points, full = params_at(anchors.positions[used]), anchors.estimate.at(used)
+        return calibrated(Subsample.build(estimator, rows), rows, chances, points, full)
 
     return Subsample.build(estimator, context.step("subsample", Rows, compute))
 

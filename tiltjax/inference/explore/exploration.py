@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiltjax.inference.evidence.integral import mean_weight
+from tiltjax.inference.evidence.importance import ImportanceSample, integrate
 from tiltjax.inference.explore.mixture_fit import fit_proposal, fit_to_both
 from tiltjax.inference.explore.particles import Moved, move
 from tiltjax.inference.explore.proposal import Proposal
@@ -17,10 +17,12 @@ from tiltjax.likelihood.subsample.choice import SAMPLING_SCALE
 from tiltjax.likelihood.subsample.surrogate import SoftCut, Surrogate
 
 POPULATIONS = 2
-_PARTICLES_PER_PARAMETER, _FEWEST_PARTICLES = 32, 384
+# In each population: for each parameter whose modes remain to be found, and for each whose are known.
+_PARTICLES_TO_SEARCH, _PARTICLES_TO_FOLLOW = 48, 16
+_FEWEST_PARTICLES = 384
 _ANCHORS = 192
 _ATTEMPTS = 3
-_PILOT_DRAWS_PER_PARTICLE = 3
+_PILOT_ERROR = 0.1
 # Shares of a mode may differ by this, and by half of their mean. Values of ln Z may by this, and by three errors.
 _SHARE_TOLERANCE = 0.05
 _EVIDENCE_TOLERANCE = 0.2
@@ -42,10 +44,14 @@ class Explored(NamedTuple):
     def flat(self) -> np.ndarray:
         return self.positions.reshape(-1, self.positions.shape[-1])
 
+    def integrate(self, context: Context, error: float, min_ess: float = 0) -> ImportanceSample:
+        """The surrogate's evidence by importance sampling."""
+        return integrate(context, self.surrogate, self.proposal, self.flat, error, min_ess)
 
-def particle_count(context: Context, from_prior: bool) -> int:
-    """For each population. Fewer will do where no mode remains to be found."""
-    return max(_PARTICLES_PER_PARAMETER * context.size, _FEWEST_PARTICLES) // (1 if from_prior else 2)
+
+def particle_count(size: int, unknown: int) -> int:
+    """For each population, if `unknown` of the `size` parameters start from their prior."""
+    return max(_PARTICLES_TO_SEARCH * unknown, _PARTICLES_TO_FOLLOW * size, _FEWEST_PARTICLES // (1 if unknown else 2))
 
 
 def explore(
@@ -55,13 +61,18 @@ def explore(
     scale: int = SAMPLING_SCALE,
     known: np.ndarray | None = None,
     rough: bool = False,
+    unknown: int = 0,
 ) -> Explored:
     """Find the posterior inside a cut, by default the run's own, from the prior or another `start`.
 
     If the populations disagree, it begins again with more effort. Modes that an earlier attempt has found stay in the
     proposal, as do any at the `known` positions. A `rough` exploration fits its subsample to fewer anchors.
+    `unknown` counts the parameters for which a `start` is only their prior.
     """
-    soft_cut, count = SoftCut.of(cut or context.likelihood.cut), particle_count(context, start is None)
+    soft_cut, count = (
+        SoftCut.of(cut or context.likelihood.cut),
+        particle_count(context.size, unknown if start else context.size),
+    )
     known = np.zeros((0, context.size)) if known is None else known
     for attempt in range(_ATTEMPTS):
         within, effort = (
@@ -86,11 +97,14 @@ def _pooled(context: Context, cooling: Cooling, known: np.ndarray) -> Explored:
     moves = (cooling.path, cooling.temperature, before.last, [pooled] * POPULATIONS, float(before.step), 1.0)
     after = context.step("pooled moves", Moved, partial(move, *moves, context.random("pooled moves")))
     # Weighted draws owe nothing to the particles' own noise.
-    count = _PILOT_DRAWS_PER_PARTICLE * after.last.positions.shape[1]
     pilots = [
-        context.draw(f"pilot {index}", own, count, cooling.surrogate) for index, own in enumerate(cooling.proposals)
+        integrate(context.within(f"pilot {index}"), cooling.surrogate, *own, _PILOT_ERROR)
+        for index, own in enumerate(zip(cooling.proposals, before.last.positions, strict=True))
     ]
-    states, pilot = np.concatenate([before.history.flat, after.history.flat]), Points.join(pilots)
+    states, pilot = (
+        np.concatenate([before.history.flat, after.history.flat]),
+        Points.join([each.points for each in pilots]),
+    )
     fit = partial(fit_to_both, states, after.independent, pilot.positions, pilot.log_weights)
     doubts = (*_doubts_about_modes(pooled, before, after), *_doubts_about_evidence(pilots))
     return Explored(cooling.surrogate, context.step("fit", Proposal, fit), after.last.positions, cooling.scale, doubts)
@@ -106,9 +120,9 @@ def _doubts_about_modes(pooled: Proposal, before: Moved, after: Moved) -> list[s
     return [f"they give one mode from {least[worst]:.0%} to {most[worst]:.0%} of the posterior"]
 
 
-def _doubts_about_evidence(pilots: list[Points]) -> list[str]:
+def _doubts_about_evidence(pilots: list[ImportanceSample]) -> list[str]:
     """Each population's ln Z comes from draws of its own proposal, so it lacks what that population lacks."""
-    evidences = [mean_weight(each.log_weights) for each in pilots]
+    evidences = [each.integral for each in pilots]
     gap = np.ptp([each.log_value for each in evidences])
     agree = gap < _EVIDENCE_TOLERANCE + 3 * math.hypot(*(each.error for each in evidences))
     return [] if agree else [f"their values of ln Z differ by {gap:.2g}"]

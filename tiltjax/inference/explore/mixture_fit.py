@@ -15,7 +15,8 @@ _MOST_DRAWS = 6000
 _PSEUDO_DRAWS = 10.0
 _PSEUDO_DRAWS_FOR_WIDTHS = 3.0
 _FEWEST_DRAWS = 6.0
-_FAILED_SPLITS = 2
+_CLEAR_CHI_SQUARED, _COST_OF_DIFFERENCE = 8.0, 3.0
+_FAILED_SPLITS = 4
 
 
 class _Fit(NamedTuple):
@@ -41,7 +42,7 @@ def fit_proposal(positions: np.ndarray, weights: np.ndarray, independent: float 
         latest = _refined(values, counts, membership, warp)
         best = max(best, latest, key=lambda fit: fit.score)
     fitted = _refined(values, counts, best.membership, warp).proposal
-    # A small component is fitted poorly, so particles would leave its mode faster than they return. It gets extra draws.
+    # A small component is fitted poorly, so particles leave its mode faster than they return. It gets extra draws.
     return Proposal.of(np.sqrt(fitted.shares), fitted.means, fitted.scales, warp)
 
 
@@ -58,22 +59,48 @@ def _refined(values: np.ndarray, counts: np.ndarray, membership: np.ndarray, war
         sizes = membership.sum(1) + 1e-9
         means = pulls @ values / (pulls.sum(1) + 1e-12)[:, None]
         offsets = values - means[:, None]
-        proposal = Proposal.of(sizes + 1, means, _shrunk((pulls[..., None] * offsets).mT @ offsets, sizes), warp)
+        scatter = (pulls[..., None] * offsets).mT @ offsets
+        means, widths, is_own = _shared_where_alike(means, _widths(scatter, sizes), sizes)
+        proposal = Proposal.of(sizes + 1, means, _scales(widths, _correlations(scatter, sizes)), warp)
         terms, distance = proposal.warped_terms(values)
         log_density = log_total(terms)
         membership = counts * np.exp(terms - log_density)
         pulls = membership * (DEGREES + size) / (DEGREES + distance)
-    freedom = 2 * size + size * (size - 1) / 2 * sizes / (sizes + _PSEUDO_DRAWS * size)
+    freedom = _COST_OF_DIFFERENCE * is_own.sum(1) + size * (size - 1) / 2 * sizes / (sizes + _PSEUDO_DRAWS * size)
     return _Fit(proposal, membership, counts @ log_density - freedom.sum())
 
 
-def _shrunk(scatter: np.ndarray, sizes: np.ndarray, sparse: bool = True) -> np.ndarray:
-    """Scale matrices. Modes may differ greatly in width, so it is mainly the correlations that they share."""
-    size, squares = scatter.shape[-1], np.linalg.diagonal(scatter)
+def _widths(scatter: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Over (component, coordinate). Those of a component with few draws are held towards the common ones."""
+    squares = np.linalg.diagonal(scatter)
     pooled = (squares.sum(0) + 1e-10) / sizes.sum()
     trust = (sizes / (sizes + _PSEUDO_DRAWS_FOR_WIDTHS))[:, None]
-    widths = np.sqrt(((squares + 0.1 * pooled) / (sizes[:, None] + 0.1)) ** trust * pooled ** (1 - trust))
-    outer = widths[:, :, None] * widths[:, None]
+    return np.sqrt(((squares + 0.1 * pooled) / (sizes[:, None] + 0.1)) ** trust * pooled ** (1 - trust))
+
+
+def _shared_where_alike(means: np.ndarray, widths: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Modes differ in few parameters. In the rest, components share a mean and a width, which few draws cannot give.
+
+    The last result says, from 0 to 1, how clearly each differs from the largest component in each coordinate.
+    """
+    main, log_widths = sizes.argmax(), np.log(widths)
+    misfit = ((means - means[main]) / widths) ** 2 + 2 * (log_widths - log_widths[main]) ** 2
+    chi_squared = misfit / (1 / sizes + 1 / sizes[main])[:, None]
+    is_own = chi_squared**2 / (chi_squared**2 + _CLEAR_CHI_SQUARED**2)
+
+    def shared(values: np.ndarray) -> np.ndarray:
+        return is_own * values + (1 - is_own) * np.average(values, 0, (1 - is_own) * sizes[:, None])
+
+    return shared(means), np.exp(shared(log_widths)), is_own
+
+
+def _scales(widths: np.ndarray, correlations: np.ndarray) -> np.ndarray:
+    return widths[:, :, None] * widths[:, None] * correlations
+
+
+def _correlations(scatter: np.ndarray, sizes: np.ndarray, sparse: bool = True) -> np.ndarray:
+    """Each component's are held towards those that all have in common."""
+    size, squares = scatter.shape[-1], np.linalg.diagonal(scatter)
     spreads = np.sqrt((squares + 1e-12) / sizes[:, None])
     apart = (1 - np.eye(size)) * scatter / (spreads[:, :, None] * spreads[:, None])
     common = apart.sum(0) / (sizes.sum() + size / 4)
@@ -81,7 +108,7 @@ def _shrunk(scatter: np.ndarray, sizes: np.ndarray, sparse: bool = True) -> np.n
         common = _without_noise(common + np.eye(size), sizes.sum()) - np.eye(size)
     own = (apart + _PSEUDO_DRAWS * size * common) / (sizes + _PSEUDO_DRAWS * size)[:, None, None]
     # A little is added, so that no direction is lost to rounding.
-    return outer * (own + (1 + 1e-6) * np.eye(size))
+    return own + (1 + 1e-6) * np.eye(size)
 
 
 def _without_noise(correlations: np.ndarray, draws: float) -> np.ndarray:
@@ -125,7 +152,8 @@ def _best_cut(values: np.ndarray, counts: np.ndarray) -> tuple[float, np.ndarray
     whole = (counts * values.T) @ values
 
     def misfit(sums: np.ndarray, scatter: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        scales = _shrunk(scatter - sums[:, :, None] * sums[:, None] / sizes[:, None, None], sizes, False)
+        scatter = scatter - sums[:, :, None] * sums[:, None] / sizes[:, None, None]
+        scales = _scales(_widths(scatter, sizes), _correlations(scatter, sizes, False))
         return sizes @ (np.linalg.slogdet(scales)[1] / 2 - np.log(sizes / total))
 
     before, gains = misfit(np.zeros((1, size)), whole[None], np.array([total])), np.full(size, -np.inf)

@@ -21,6 +21,7 @@ from tiltjax.weights import effective_size, resampled
 
 _EFFECTIVE_SHARE = 0.5
 _MOST_STAGES, _LEAST_STEP = 200, 1e-12
+_MOST_FIRST_BATCHES, _FEWEST_FIRST_PARTICLES = 32, 24
 _STAGES_PER_SUBSAMPLE = 4
 _ANCHORS = 48
 # The wall starts this wide in the log of what the cut limits, and narrows until this share of the particles pass.
@@ -30,6 +31,7 @@ _LEAST_WALL_WIDTH = 0.004
 _WALL_WIDTH_IN_ERRORS = 1.5
 # With more scatter in ln L, a third of the draws would be lost in reweighting.
 _TOLERANCE = 0.65
+_DRIFT_IN_ERRORS = 4.0
 
 
 class Effort(NamedTuple):
@@ -57,13 +59,23 @@ class Cooling:
         positions = start.draw(context.random("start"), math.prod(effort.shape))
         self.anchors, self.scale = Anchors.at(context, "anchors", positions[:_ANCHORS]), effort.scale
         self.path = Path(context, start, Surrogate(fit_subsample(context, self.anchors, _ANCHORS // 2, 1), soft_cut))
-        particles = context.step(
-            "start", Particles, partial(self.path.particles_at, positions.reshape(*effort.shape, -1))
-        )
+        particles = context.step("start", Particles, partial(self._first_particles, positions))
         if not np.isfinite(particles.log_likelihood).any():
             raise no_point_passes(context, soft_cut.cut, positions)
         self.temperature, self._width = Temperature(0.0, 0.0), _WALL_WIDTH[soft_cut.cut.kind]
         self._particles, self._history, self._step, self._independent = particles, particles, 0.5, 1.0
+
+    def _first_particles(self, positions: np.ndarray) -> Particles:
+        """Where the likelihood is nearly always zero, more draws take the places of those that have none."""
+        shape, random = self._effort.shape, self._context.random("more starts")
+        particles = self.path.particles_at(positions.reshape(*shape, -1))
+        for _ in range(_MOST_FIRST_BATCHES):
+            if np.isfinite(particles.log_likelihood).sum(1).min() >= _FEWEST_FIRST_PARTICLES:
+                break
+            more = self.path.particles_at(self.path.start.draw(random, len(positions)).reshape(*shape, -1))
+            both = Particles.join([particles, more])
+            particles = both.at(np.argsort(np.isneginf(both.log_likelihood), kind="stable")[:, : shape[1]])
+        return particles
 
     @property
     def surrogate(self) -> Surrogate:
@@ -78,13 +90,14 @@ class Cooling:
             new = _next_temperature(self.temperature, goal, self._particles)
             stage.progress.update("exploring", detail=f"stage {index + 1}, with {new.beta:.2g} of ln L")
             is_last = new == goal or index + 1 == _MOST_STAGES
-            self._advance(stage, goal if is_last else new, is_last, (index + 1) % _STAGES_PER_SUBSAMPLE == 0)
-            if is_last and self._is_good_enough(stage):
+            start = self._advance(stage, goal if is_last else new, is_last, (index + 1) % _STAGES_PER_SUBSAMPLE == 0)
+            if is_last and self._is_good_enough(stage) and not _are_drifting(start, self._particles):
                 break
         if not self._soft_cut.cut.passes(self.anchors.estimate).any():
             raise no_point_passes(self._context, self._soft_cut.cut, self.anchors.positions)
 
-    def _advance(self, stage: Context, new: Temperature, is_last: bool, is_due: bool) -> None:
+    def _advance(self, stage: Context, new: Temperature, is_last: bool, is_due: bool) -> Particles:
+        """One stage. It returns the particles as they were before its moves."""
         old, particles, history = self.temperature, self._particles, self._history
         weights = softmax(new.log_density(history) - old.log_density(history), axis=1)
         self.proposals = [
@@ -107,6 +120,7 @@ class Cooling:
         self.temperature, self.moved = new, stage.step("moves", Moved, partial(move, *moves))
         self._particles, self._history = self.moved.last, self.moved.history
         self._step, self._independent = float(self.moved.step), self.moved.independent
+        return particles
 
     def _renew_subsample(self, stage: Context, weights: np.ndarray, is_last: bool) -> None:
         """New anchors come from the weighted history. Small components get more than their share."""
@@ -138,6 +152,13 @@ class Cooling:
         else:
             return True
         return False
+
+
+def _are_drifting(before: Particles, after: Particles) -> bool:
+    """A new subsample can open a region in which the last one was zero. The particles need time to fill it."""
+    centres, widths = ([moment(each.flat, axis=0) for each in (before, after)] for moment in (np.mean, np.std))
+    changes = np.abs([centres[1] - centres[0], widths[1] - widths[0]]) / widths[1]
+    return bool(changes.max() > _DRIFT_IN_ERRORS * 2 / math.sqrt(len(after.flat)))
 
 
 def _next_temperature(now: Temperature, goal: Temperature, particles: Particles) -> Temperature:

@@ -25,9 +25,9 @@ def warped(warp: Any, positions: Any) -> tuple[Any, Any]:
     return values, xp.log(tail / width) + 0.5 * xp.log((1 + values**2) / (1 + standard**2))
 
 
-def unwarped(warp: np.ndarray, values: np.ndarray) -> np.ndarray:
-    centre, width, skew, tail = warp
-    return centre + width * np.sinh((np.arcsinh(values) + skew) / tail)
+def unwarped(warp: Any, values: Any) -> Any:
+    xp, (centre, width, skew, tail) = values.__array_namespace__(), warp
+    return centre + width * xp.sinh((xp.asinh(values) + skew) / tail)
 
 
 def fit_warp(positions: np.ndarray, weights: np.ndarray) -> np.ndarray:

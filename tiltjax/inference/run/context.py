@@ -87,6 +87,7 @@ class Context:
 
     def saved_estimate(self, key: str, positions: np.ndarray) -> Estimate:
         """`estimate` on all of the data, as a step. Its record shows whether the model's code has changed since."""
+        key = f"{key} {checksum(positions)}"
         if (saved := self.checkpoint.get(self.scope + key)) is not None:
             rows = np.flatnonzero(self.likelihood.cut.passes(Estimate(**saved)))[:_ROWS_TO_CHECK]
             params = self.likelihood.model.prior.params_at(positions[rows]) if len(rows) else None
@@ -109,6 +110,11 @@ class Context:
                 "its priors."
             )
         return estimate
+
+
+def checksum(positions: np.ndarray) -> int:
+    """For the keys of steps that hold at these positions alone. Another machine's rounding seldom changes it."""
+    return zlib.crc32(positions.astype(np.float16).tobytes())
 
 
 def require_parameters(model: Model) -> None:

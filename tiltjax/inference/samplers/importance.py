@@ -1,8 +1,5 @@
 """Importance sampling from the proposal that the exploration has fitted."""
 
-import math
-
-from tiltjax.inference.evidence.importance import integrate
 from tiltjax.inference.evidence.integral import Integral
 from tiltjax.inference.explore.exploration import Explored
 from tiltjax.inference.fit import Fit, weighted_fit
@@ -39,9 +36,9 @@ def importance_sample(
     context: Context, explored: Explored, error: float, min_ess: int = 0
 ) -> tuple[Integral, Reweighted | None]:
     """The evidence on the full data and, unless the surrogate's has failed its checks, weighted draws."""
-    integral, points = integrate(context, explored, _SURROGATE_PART * error, _SURROGATE_DRAWS_PER_DRAW * min_ess)
+    integral, points = explored.integrate(context, _SURROGATE_PART * error, _SURROGATE_DRAWS_PER_DRAW * min_ess)
     if not integral.reliable:
         return integral, None
-    rest = math.sqrt(max(error**2 - integral.error**2, (error / 2) ** 2))
+    rest = integral.error_left_of(error)
     draws = reweighted(context, explored, points.positions, points.log_weights, min_ess, rest)
     return integral.times(draws.ratio), draws

@@ -1,5 +1,6 @@
 """The likelihood of a subsample, on the device."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -26,6 +27,7 @@ TILE = 32  # every part has a multiple of this many rows
 LEAST_GAIN = 0.01
 # What ln L loses for each unit of excess variance. Half would offset random rows; ours are spread evenly.
 _NOISE_PENALTY = 0.1
+_MOST_VALUES = 2**25  # in one call
 FIT_ERRORS = 8  # the directions in which the spin fit's error is kept
 
 
@@ -153,12 +155,15 @@ class Subsample(eqx.Module):
 
     def evaluate(self, points: Mapping[str, np.ndarray]) -> Estimate:
         """The estimate for each row of the parameters, as NumPy arrays."""
-        weighing = Stage(Weighting.estimate, self.weighting, at_once=True)
-        return self.traced.map(points, self.schedule, Stage(_values, self.kernel), weighing)
+        return self._map(points, Stage(Weighting.estimate, self.weighting, at_once=True))
 
     def values(self, points: Mapping[str, np.ndarray]) -> np.ndarray:
         """w, over (point, row)."""
-        return self.traced.map(points, self.schedule, Stage(_values, self.kernel))[0][:, : self.shape.rows]
+        return self._map(points)[0][:, : self.shape.rows]
+
+    def _map(self, points: Mapping[str, np.ndarray], *later: Stage) -> Any:
+        batch = min(self.schedule.batch, math.ceil(_MOST_VALUES / self.shape.rows))
+        return self.traced.map(points, self.schedule, Stage(_values, self.kernel), *later, batch=batch)
 
     def differentiable(self, function: Callable[[Any, Estimate], Array], data: Any, params: Any, smooth: Any) -> Any:
         """The scalar `function(data, estimate)`, with the gradient that it would have if hard edges were ramps.

@@ -15,6 +15,7 @@ from jax import Array
 from jax.scipy.special import ndtr
 
 from tiltjax.inference.explore.proposal import DEGREES, Proposal, log_prior
+from tiltjax.inference.explore.warp import unwarped
 from tiltjax.likelihood.subsample.surrogate import Surrogate
 
 # One coordinate picks the component, and the sum of squares of the others stretches its normal into a t.
@@ -39,12 +40,12 @@ class Latent(NamedTuple):
         return _EXTRA + self.factors.shape[-1]
 
     def position(self, point: Array) -> Array:
-        log_shares, means, _, (centre, width, skew, tail) = self.proposal
+        log_shares, means, _, warp = self.proposal
         pick = jnp.sum(jnp.cumsum(jnp.exp(log_shares[:-1])) <= ndtr(point[0]))
         stretch, normal = jax.lax.rsqrt(jnp.mean(point[1:_EXTRA] ** 2)), point[_EXTRA:]
         component = jnp.minimum(pick, len(means) - 1)
         values = means[component] + stretch * self.factors[component] @ normal
-        return jnp.where(pick == component, centre + width * jnp.sinh((jnp.arcsinh(values) + skew) / tail), normal)
+        return jnp.where(pick == component, unwarped(warp, values), normal)
 
 
 class Space(eqx.Module):

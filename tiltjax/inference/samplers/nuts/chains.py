@@ -28,6 +28,7 @@ _TRIAL_DRAWS = 200
 # Chains that yield fewer effective draws than this share are examined.
 _POOR_YIELD = 0.06
 _PROBES = 128
+_FEWEST_RATIOS = 40
 # After these rounds, a poor proposal is fitted again. Each stretch between leaves the posterior unchanged.
 _REFITS = (5, 15, 60)
 # Chains are thinned to about this many draws for each effective one, before the full data are evaluated.
@@ -35,14 +36,19 @@ _DRAWS_PER_EFFECTIVE = 1.5
 
 
 class Exact(NamedTuple):
-    """Equally weighted draws of the full likelihood: the `iterations` that each chain keeps, and their `estimate`.
+    """Equally weighted draws of the full likelihood: the `iterations` that the `chains` keep, and their `estimate`.
 
-    `ratio` is that of their evidence to the surrogate's.
+    A chain with no draw inside the cut is left out. `ratio` is that of their evidence to the surrogate's.
     """
 
+    chains: np.ndarray
     iterations: np.ndarray
     estimate: Estimate
     ratio: Integral
+
+    def take(self, values: np.ndarray) -> np.ndarray:
+        """From values over (chain, iteration)."""
+        return values[self.chains[:, None], self.iterations]
 
 
 class Sampled(NamedTuple):
@@ -81,11 +87,13 @@ def run_chains(context: Context, explored: Explored, chains: Chains, settings: S
                 reweighting = Reweighting(context.within(f"every {thinning}"), explored)
         if reweighting is not None:
             exact = _exact(context, trace, thinning, reweighting)
-            params = params_at(np.take_along_axis(trace.position, exact.iterations[..., None], 1))
+            params = params_at(exact.take(trace.position))
             efficiency = exact.estimate.efficiency.reshape(exact.iterations.shape)
             rates = context.likelihood.draw_rates(params, context.seed, efficiency)
             ess, worst_rhat = _worst(params if rates is None else params | {"rate": rates})
-            converged = settings.is_met(ess, worst_rhat) and exact.ratio.reliable
+            converged = (
+                settings.is_met(ess, worst_rhat) and exact.ratio.reliable and len(exact.chains) == len(trace.position)
+            )
             if converged or frozen or length >= settings.max_draws:
                 messages = [] if converged else [_why_stopped(settings, ess, worst_rhat, frozen, exact.ratio.reliable)]
                 latest = [each for each in rounds if each.chains.proposal is chains.proposal]
@@ -113,21 +121,24 @@ def _exact(context: Context, trace: Trace, thinning: int, reweighting: Reweighti
     context.progress.update("reweighting")
     reweighting.extend_to(positions)
     ratios, random = reweighting.log_ratios.reshape(-1, count).T, context.random(f"resampling/{length}")
-    if not np.isfinite(ratios).any(axis=1).all():
+    if not len(chains := np.flatnonzero(np.isfinite(ratios).any(axis=1))):
         raise TiltjaxError(
-            f'After {length} draws, a chain has none inside the cut "{context.likelihood.cut.name}". Raise max_draws, '
+            f'After {length} draws, no chain has one inside the cut "{context.likelihood.cut.name}". Raise max_draws, '
             "or loosen the cut."
         )
-    draws = np.stack([resampled(own, len(own), random) for own in ratios])
-    estimate = reweighting.estimate.at((draws * count + np.arange(count)[:, None]).ravel())
-    return Exact(kept[draws], estimate, _mean_ratio(ratios))
+    draws = np.stack([resampled(own, len(own), random) for own in ratios[chains]])
+    estimate = reweighting.estimate.at((draws * count + chains[:, None]).ravel())
+    return Exact(chains, kept[draws], estimate, _mean_over_chains(ratios))
 
 
-def _mean_ratio(log_ratios: np.ndarray) -> Integral:
+def _mean_over_chains(log_ratios: np.ndarray) -> Integral:
+    """A few draws cannot show their own scatter."""
     log_mean = float(logsumexp(log_ratios) - math.log(log_ratios.size))
     ratios = np.exp(log_ratios - log_mean)
     error = ratios.std() / math.sqrt(np.nan_to_num(ess_mean(ratios), nan=len(ratios)))
-    return Integral(log_mean, float(error), "", has_light_tail(log_ratios))
+    return Integral(
+        log_mean, float(error) if ratios.size >= _FEWEST_RATIOS else math.inf, "", has_light_tail(log_ratios)
+    )
 
 
 def _joined(rounds: Sequence[Round], most: int) -> Trace:

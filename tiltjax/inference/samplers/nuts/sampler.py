@@ -1,17 +1,16 @@
 """NUTS as a `Sampler`: chains, and then the evidence from their draws."""
 
-import math
-
 import numpy as np
 
 from tiltjax.inference.evidence.bridge import bridge_evidence
-from tiltjax.inference.evidence.importance import integrate
 from tiltjax.inference.evidence.integral import UNKNOWN, Integral
 from tiltjax.inference.explore.exploration import Explored
 from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.fit import Fit
+from tiltjax.inference.reweighting import reweighted
 from tiltjax.inference.run.context import Context, Points
 from tiltjax.inference.samplers.base import Sampler
+from tiltjax.inference.samplers.nested.sampler import Nested
 from tiltjax.inference.samplers.nuts.chains import Sampled, run_chains
 from tiltjax.inference.samplers.nuts.rounds import compile_rounds
 from tiltjax.inference.samplers.nuts.warm_up import first_chains, warm_up
@@ -20,7 +19,8 @@ from tiltjax.likelihood.subsample.choice import placeholder
 from tiltjax.likelihood.subsample.surrogate import SoftCut, Surrogate
 
 _RECORDED = ("n_steps", "step_size", "energy", "jumped")
-_NESTED_ERROR = 0.07
+# The most that the reweighting may take of the error in ln Z.
+_REWEIGHTING_PART = 0.85
 
 
 class Nuts(Sampler):
@@ -36,7 +36,7 @@ class Nuts(Sampler):
 
     def run(self, context: Context, explored: Explored, settings: Settings, evidence_error: float | None) -> Fit:
         sampled = run_chains(context, explored, warm_up(context, explored, settings), settings)
-        trace, kept, messages, evidence = sampled.trace, sampled.exact.iterations, sampled.messages, UNKNOWN
+        trace, exact, messages, evidence = sampled.trace, sampled.exact, sampled.messages, UNKNOWN
         if evidence_error is not None:
             # A run that resumes with a higher max_draws must not take these steps for its own.
             evidence = _evidence(
@@ -44,18 +44,18 @@ class Nuts(Sampler):
             )
             if not evidence.reliable:
                 messages = [*messages, "There is no ln Z, because no estimate of it passed its reliability check."]
-        stats = {name: np.take_along_axis(getattr(trace, name), kept, 1) for name in _RECORDED}
+        stats = {name: exact.take(getattr(trace, name)) for name in _RECORDED}
         # A draw answers for all the transitions since the one before it.
-        divergences = np.diff(np.take_along_axis(np.cumsum(trace.diverging, 1), kept, 1), prepend=0)
+        divergences = np.diff(exact.take(np.cumsum(trace.diverging, 1)), prepend=0)
         return Fit(
             "nuts",
-            np.take_along_axis(trace.position, kept[..., None], 1),
+            exact.take(trace.position),
             sampled.converged,
             evidence,
             sampler_stats=stats | {"diverging": divergences > 0},
             messages=tuple(messages),
             markov_chains=True,
-            estimate=sampled.exact.estimate,
+            estimate=exact.estimate,
             attrs={"transitions": trace.diverging.size, "divergences": int(trace.diverging.sum())},
         )
 
@@ -63,20 +63,26 @@ class Nuts(Sampler):
 def _evidence(context: Context, explored: Explored, sampled: Sampled, error: float) -> Integral:
     """The cheapest estimate for the surrogate that passes its check, times the ratio from reweighting."""
     rounds, ratio, evidence = sampled.latest, sampled.exact.ratio, UNKNOWN
-    error = math.sqrt(max(error**2 - ratio.error**2, (error / 2) ** 2))
+    offered = Points.join([each.offered for each in rounds])
+    if ratio.error > (goal := _REWEIGHTING_PART * error):
+        # The jumps' weighted draws are there already, and cost far less than longer chains would.
+        rest = (goal**-2 - ratio.error**-2) ** -0.5
+        ratio = ratio.averaged_with(
+            reweighted(context, explored, offered.positions, offered.log_weights, 0, rest).ratio
+        )
+    error = ratio.error_left_of(error)
     if sampled.converged:
         draws, log_density = [
             np.concatenate([getattr(each.trace, name) for each in rounds], 1) for name in ("moved", "log_density")
         ]
-        offered = Points.join([each.offered for each in rounds])
         evidence = bridge_evidence(
             context, explored.surrogate, draws, log_density, rounds[-1].chains.proposal, offered, error
         )
     if not evidence.reliable:
-        evidence = integrate(context, explored, error).integral
+        evidence = explored.integrate(context, error).integral
     if not evidence.reliable and sampled.converged:
         # jaxns is slow to import, and NUTS seldom needs it.
         from tiltjax.inference.samplers.nested.runs import run_nested
 
-        evidence = run_nested(context, explored, 1, max(error, _NESTED_ERROR))[2]
+        evidence = run_nested(context, explored, 1, max(error, Nested.evidence_error))[2]
     return evidence.times(ratio)
