@@ -8,7 +8,6 @@ import tiltjax as tj
 from tests.inference import toys
 from tests.inference.modes import modes
 from tiltjax.inference import reweighting, sampling
-from tiltjax.inference.evidence.importance import integrate
 from tiltjax.inference.explore.exploration import explore
 from tiltjax.inference.explore.mixture_fit import fit_proposal
 from tiltjax.inference.run.context import Context
@@ -21,7 +20,7 @@ def test_mass_that_the_proposal_overlooks_counts_as_an_error():
     heavy = explored.flat[(explored.flat[:, 0] > 0) == (toy.centres[0, 0] > 0.5)]
     blind = fit_proposal(heavy, np.ones(len(heavy)))
     blind = blind._replace(log_shares=np.append(np.log(blind.shares), -np.inf))
-    found, missed = (integrate(context, each, 0.1).integral for each in (explored, explored._replace(proposal=blind)))
+    found, missed = (each.integrate(context, 0.1).integral for each in (explored, explored._replace(proposal=blind)))
     assert found.log_value == pytest.approx(toy.log_evidence, abs=4 * found.error)
     assert missed.log_value == pytest.approx(toy.log_evidence + np.log(toy.weights[0]), abs=0.05)
     assert missed.error > 0.1

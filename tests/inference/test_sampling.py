@@ -14,12 +14,12 @@ import tiltjax as tj
 from tests.inference import toys
 from tiltjax.inference.evidence.bridge import bridge
 from tiltjax.inference.evidence.integral import UNKNOWN, mean_weight
-from tiltjax.inference.explore.exploration import explore
+from tiltjax.inference.explore.exploration import Explored, explore
 from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.run.context import Context
-from tiltjax.inference.samplers import importance
 from tiltjax.inference.samplers.nuts import sampler as nuts
 from tiltjax.inference.samplers.nuts.transitions import nuts_from
+from tiltjax.inference.sampling import full_run
 from tiltjax.inference.settings import Settings
 from tiltjax.results.diagnostics import ess_mean
 
@@ -180,8 +180,30 @@ def test_importance_sampling_matches_quadrature(name):
 
 
 def test_importance_sampling_that_fails_its_check_gives_way_to_nuts(monkeypatch):
-    integrate = importance.integrate
-    monkeypatch.setattr(importance, "integrate", lambda *arguments: integrate(*arguments)._replace(integral=UNKNOWN))
+    integrate = Explored.integrate
+    monkeypatch.setattr(Explored, "integrate", lambda *arguments: integrate(*arguments)._replace(integral=UNKNOWN))
     result = tj.sample(toys.toy("cut").likelihood, method="importance", progress=False)
     assert result.converged
     assert result.attrs["method"] == "nuts"
+
+
+def test_a_prior_that_is_nearly_all_zero_is_explored():
+    likelihood, top = toys.toy("hard_edge").likelihood, toys.tables("hard_edge")[0][0]["cos_tilt_1"].max()
+    narrow = likelihood.with_settings(model=likelihood.model.with_priors(cos_tilt_min=(top - 0.001, 0.8)))
+    edges = narrow.model.prior.params_at(explore(Context(narrow)).flat)["cos_tilt_min"]
+    assert edges.max() < top + 1e-6
+    assert edges.std() == pytest.approx(0.001 / np.sqrt(12), rel=0.2)
+
+
+def test_chains_with_no_draw_inside_the_cut_are_left_out():
+    result = tj.sample(toys.toy("cut").likelihood, chains=24, max_draws=1, evidence=False, progress=False)
+    assert not result.converged
+    assert 0 < result.posterior.sizes["chain"] < 24
+    assert (result.sample_stats["cut_margin"] > 0).all()
+
+
+def test_nuts_reaches_a_smaller_error_than_its_own_draws_give():
+    toy = toys.toy("cut")
+    evidence = full_run(Context(toy.likelihood), Settings(), 0.01)[0].evidence
+    assert evidence.error <= 0.0105
+    assert evidence.log_value == pytest.approx(toy.log_evidence, abs=4 * evidence.error + 0.002)
