@@ -1,4 +1,7 @@
-"""Modes keep their proportions. Run the slow tests with -s to see the figures."""
+"""Modes keep their proportions. Run the slow tests with -s to see the figures.
+
+They make 150 runs. Even with exact errors, one time in three some run lies beyond three of them.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,13 +20,16 @@ from tiltjax.models.densities import power_law
 SEEDS = range(10)
 
 
-def assert_right(result, weights, expected, log_evidence, its_error=0.0):
-    error = result.log_evidence_error
-    print(f"{np.round(weights, 3)}, ln Z {result.log_evidence - log_evidence:+.3f} +- {error:.3f}")
-    assert result.converged
-    np.testing.assert_allclose(weights, expected, atol=0.1)
-    assert error <= 0.1
-    assert result.log_evidence == pytest.approx(log_evidence, abs=3 * np.hypot(error, its_error))
+def faults_of(result, weights, expected, log_evidence, its_error=0.0):
+    error, offset = result.log_evidence_error, result.log_evidence - log_evidence
+    print(f"{np.round(weights, 3)}, ln Z {offset:+.3f} +- {error:.3f}")
+    checks = {
+        "converged": result.converged,
+        "weights": np.allclose(weights, expected, rtol=0, atol=0.1),
+        "stated error": error <= 0.1,
+        "ln Z": abs(offset) <= 3 * np.hypot(error, its_error),
+    }
+    return [f"seed {result.attrs['seed']}: {name}" for name, holds in checks.items() if not holds]
 
 
 @pytest.mark.parametrize("method", ["importance", pytest.param("nuts", marks=pytest.mark.slow)])
@@ -31,7 +37,7 @@ def test_a_light_narrow_mode_keeps_its_weight(method):
     toy = modes("small")
     result = tj.sample(toy.likelihood, method=method, progress=False)
     assert result.attrs["method"] == method
-    assert_right(result, toy.weights_in(result), toy.weights, toy.log_evidence)
+    assert not faults_of(result, toy.weights_in(result), toy.weights, toy.log_evidence)
 
 
 def test_populations_that_hold_different_modes_have_not_converged(monkeypatch):
@@ -61,10 +67,11 @@ def test_populations_that_hold_different_modes_have_not_converged(monkeypatch):
 @pytest.mark.parametrize("method", ["nuts", "importance", "nested"])
 @pytest.mark.parametrize("name", ["two", "three", "four", "one heavy, three light"])
 def test_modes_in_many_dimensions(name, method):
-    toy = modes(name)
+    toy, faults = modes(name), []
     for seed in SEEDS:
         result = tj.sample(toy.likelihood, seed, method, progress=False)
-        assert_right(result, toy.weights_in(result), toy.weights, toy.log_evidence)
+        faults += faults_of(result, toy.weights_in(result), toy.weights, toy.log_evidence)
+    assert not faults
 
 
 def on_gwtc3(folder, model):
@@ -91,12 +98,14 @@ def test_a_narrow_peak_at_ten_solar_masses_keeps_its_weight(real_data):
     terms, error = evidence_of_parts(real_data, model, [*narrow, {"sigpp": (2, 10)}])
     likelihood, share = on_gwtc3(real_data, model), np.exp(terms[0] - logsumexp(terms))
     print(f"By parts, the corner holds {share:.3f}, and ln Z = {logsumexp(terms):.3f} +- {error:.3f}")
+    faults = []
     for method in ("nuts", "importance"):
         for seed in SEEDS:
             result = tj.sample(likelihood, seed, method, progress=False)
             draws = result.draws()
             in_corner = (abs(draws["mpp"] - 10) < 2) & (draws["sigpp"] < 2)
-            assert_right(result, in_corner.mean(), share, logsumexp(terms), error)
+            faults += faults_of(result, in_corner.mean(), share, logsumexp(terms), error)
+    assert not faults
 
 
 def two_peaks():
@@ -126,7 +135,9 @@ def test_interchangeable_peaks_are_equally_likely_either_way(real_data):
     terms, error = evidence_of_parts(real_data, model, parts)
     log_evidence = logsumexp(terms, b=[2, 1, 1])
     print(f"By parts, ln Z = {log_evidence:.3f} +- {error:.3f}, from {terms.round(2)}")
+    faults = []
     for seed in SEEDS:
         result = tj.sample(likelihood, seed, progress=False)
         draws = result.draws()
-        assert_right(result, np.mean(draws["mpp_1"] < draws["mpp_2"]), 0.5, log_evidence, error)
+        faults += faults_of(result, np.mean(draws["mpp_1"] < draws["mpp_2"]), 0.5, log_evidence, error)
+    assert not faults
