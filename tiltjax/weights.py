@@ -1,7 +1,6 @@
 """Weighted samples."""
 
 import numpy as np
-from scipy.special import softmax
 
 
 def kish_size(weights: np.ndarray) -> float:
@@ -18,5 +17,5 @@ def effective_size(log_weights: np.ndarray) -> float:
 def resampled(log_weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """The rows of `count` equally weighted draws. They stay in order, so that diagnostics see the copies of a draw."""
     marks = (np.arange(count) + random.random()) / count
-    ends = np.cumsum(softmax(log_weights))
+    ends = np.cumsum(np.exp(log_weights - log_weights.max()))
     return np.searchsorted(ends, marks * ends[-1])

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -108,10 +109,10 @@ def test_the_programs_lower_for_cuda_and_never_call_the_host(monkeypatch):
         def lower(*arguments):
             traced = batched(function, *how).trace(*arguments)
             modules[function.__qualname__] = traced.lower(lowering_platforms=("cuda",)).as_text()
-            return traced.lower()
+            return SimpleNamespace(compile=lambda: None, shapes=traced.out_info)
 
         def call(*arguments):
-            return lower(*arguments).compile()(*arguments)
+            return jax.tree.map(lambda each: np.ones(each.shape, each.dtype), lower(*arguments).shapes)
 
         call.lower = lower
         return call

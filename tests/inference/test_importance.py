@@ -44,9 +44,9 @@ def test_a_subsample_that_fails_its_reweighting_is_replaced(monkeypatch):
         scales.append(explored.scale)
         if len(scales) > 1:
             return explored
-        weights = explored.surrogate.subsample.weights
+        weights = explored.surrogate.subsample.weighting.weights
         noise = np.random.default_rng(0).lognormal(sigma=4, size=weights[0].shape).astype(np.float32)
-        spoilt = eqx.tree_at(lambda each: each.subsample.weights[0], explored.surrogate, weights[0] * noise)
+        spoilt = eqx.tree_at(lambda each: each.subsample.weighting.weights[0], explored.surrogate, weights[0] * noise)
         return explored._replace(surrogate=spoilt)
 
     monkeypatch.setattr(sampling, "explore", explore_badly)

@@ -161,7 +161,7 @@ def test_a_signal_that_lands_in_a_destructor_stops_a_run_and_a_second_spares_the
     monkeypatch.setattr(np, "savez", save_and_stop)
     with pytest.raises(KeyboardInterrupt, match="SIGTERM"):
         tj.sample(toys.toy("cut").likelihood, progress=False, checkpoint=tmp_path)
-    assert "exploring 0/anchors:variance" in np.load(tmp_path / "checkpoint.npz")
+    assert any(key.startswith("exploring 0/anchors") for key in np.load(tmp_path / "checkpoint.npz"))
 
 
 def test_a_stopped_script_does_not_wait_for_a_compilation(tmp_path):

@@ -47,7 +47,8 @@ def two_modes():
 def test_a_light_narrow_mode_gets_a_component_of_its_own(two_modes):
     draws = two_modes.draw(np.random.default_rng(1), 20_000)[:, :2]
     in_mode = draws[(np.abs(draws - 1.5) < 0.4).all(axis=1)]
-    assert len(in_mode) / len(draws) == pytest.approx(0.1, abs=0.015)
+    # It gets extra draws: a quarter of them if the heavy mode is one component, and an eighth if that is six.
+    assert 0.115 < len(in_mode) / len(draws) < 0.26
     assert in_mode.std() < 0.08
 
 

@@ -1,5 +1,6 @@
 """Stopped runs go on to the draws of one that was never stopped."""
 
+import fnmatch
 import itertools
 import os
 import signal
@@ -86,7 +87,8 @@ def test_a_run_resumes_with_more_draws_but_not_with_other_values_of_the_likeliho
     assert not tj.sample(likelihood, np.int64(1), max_draws=20, progress=False, checkpoint=tmp_path).converged
     assert tj.sample(likelihood, 1, progress=False, checkpoint=tmp_path).converged
     arrays = dict(np.load(path))
-    arrays["exploring 0/anchors:log_likelihood"] += 0.1
+    (key,) = fnmatch.filter(arrays, "exploring 0/anchors *:log_likelihood")
+    arrays[key] += 0.1
     np.savez(path, **arrays)
     with pytest.raises(tj.TiltjaxError, match="has changed since its checkpoint"):
         tj.sample(likelihood, 1, progress=False, checkpoint=tmp_path)
