@@ -2,7 +2,8 @@
 
 Each library runs in its own process, compiles from nothing, and gets the best of its settings: on a CPU one stream or
 one for each core, on a GPU each batch size. tiltjax's gradient is also timed as a user's script gets
-it, by `jax.jit(jax.value_and_grad(likelihood))`. A ratio is the median over rounds of the ratio within a round.
+it, by `jax.jit(jax.value_and_grad(likelihood))`, and with smoothed selection.
+A ratio is the median over rounds of the ratio within a round.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from tiltjax.bench.calls import as_rows, size_line, typical_points
 from tiltjax.cli.config import Config
 from tiltjax.kernel.parallel import cores
 
-KINDS = ("value", "gradient", contenders.OWN_JIT)
+KINDS = ("value", "gradient", contenders.OWN_JIT, contenders.SMOOTHED)
 
 
 def compare(config: Config, arguments: argparse.Namespace) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from tiltjax.cli.config import Config, Data
 from tiltjax.kernel.schedule import plan_schedule
 
 MODEL = "lvk-default"
-OWN_JIT = "a user's own gradient"
+OWN_JIT, SMOOTHED = "a user's own gradient", "smoothed gradient"
 GRID = (1000, 500)  # GWPopulation's default
 
 
@@ -62,12 +62,14 @@ class Contender:
 
 
 def tiltjax_on(data: Data, **settings: Any) -> Contender:
-    """With the plain sum over injections, which is what GWPopulation computes."""
+    """With the plain sum over injections, which is what GWPopulation computes, but for the kind `SMOOTHED`."""
     start = time.perf_counter()
     likelihood = tj.Likelihood(tj.preset(MODEL), data.events, data.injections, **settings | {"selection": "raw"})
     counts = size(data.events, data.injections)
 
     def make_call(kind: str, batch: int) -> Call:
+        if kind == SMOOTHED:
+            return likelihood_call(likelihood.with_settings(selection="smoothed"), "gradient", batch)
         if kind != OWN_JIT:
             return likelihood_call(likelihood, kind, batch)
         points = {name: values.astype(np.float32) for name, values in typical_points(likelihood.model, batch).items()}

@@ -159,7 +159,9 @@ def _takes_hints(program: Program, layout: Layout, schedule: Schedule) -> bool:
 def _usual_blocks(program: Program, constants: Constants, columns: list[Array]) -> Array:
     rows = [jax.lax.collapse(unpack(column), 1, 3) for column in columns]
     holds = jax.vmap(jax.vmap(partial(program.conditions, jax.lax.stop_gradient(constants))))(rows)
-    return sum(joint_sums([jnp.where(each, np.float32(0), np.float32(1)) for each in holds], True)) == 0
+    # Counting, unlike `all`, vectorises.
+    exceptions = joint_sums([jnp.where(each, np.float32(0), np.float32(1)) for each in holds], True)
+    return jnp.stack(exceptions).sum(0) == 0
 
 
 def _block_sums(

@@ -31,10 +31,10 @@ def row_shares(estimator: Estimator, points: Mapping[str, np.ndarray]) -> Iterat
 def _shares_under(estimator: Estimator, population: Population) -> RowShares:
     with jax.enable_x64():
         values = estimator.values(population)
-        terms = estimator.spin_integral and jax.device_get(estimator.spin_integral.terms(values[1]))
-    runs = [run.astype(float) for run in estimator.kernel.split(np.asarray(values[0]))]
-    if estimator.spin_integral is None or terms is None:
-        return RowShares(_shared_out(runs, estimator))
+        runs = [run.astype(float) for run in estimator.kernel.split(np.asarray(values[0]))]
+        if estimator.spin_integral is None:
+            return RowShares(_shared_out(runs, estimator))
+        terms = jax.device_get(estimator.spin_integral.terms(values[1]))
     points = np.concatenate(terms.detected, dtype=float)
     if estimator.spin_integral.is_average:
         sets = [*_shared_out(runs, estimator), points / (points.sum() or 1.0)]

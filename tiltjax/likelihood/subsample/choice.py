@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -142,7 +142,7 @@ def _mean_squared_shares(estimator: Estimator, anchors: Mapping[str, np.ndarray]
     parts = in_parallel(of_stream, [populations[:1]])
     streams = [populations[first::_STREAMS] for first in range(1, _STREAMS + 1)]
     parts += in_parallel(of_stream, streams, streams_of(estimator.kernel.schedule))
-    sums = [sum(own)[np.asarray(kernel.slots)] for kernel, *own in zip(kernels, *parts, strict=True)]
+    sums = [reduce(np.add, own)[np.asarray(kernel.slots)] for kernel, *own in zip(kernels, *parts, strict=True)]
     return np.concatenate(sums) / len(populations)
 
 

@@ -149,6 +149,6 @@ def _with_ramps(
         constants = program.constants(
             {name: part.reshape(shape) for (name, shape), part in zip(shapes, parts, strict=True)}
         )
-        return program.value(constants, program.columns(sample), Variant(on_cpu=False, smooth=True))
+        return program.value(constants, program.columns(sample), Variant(on_cpu=False, smooth=True))  # type: ignore[arg-type]
 
     return jax.jit(jax.vmap(at_sample))
