@@ -1,6 +1,7 @@
 """The first stage of every run: find the posterior's modes, and have independent populations agree on them."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from tiltjax.inference.explore.particles import Moved, move
 from tiltjax.inference.explore.proposal import Proposal
 from tiltjax.inference.explore.tempering import Cooling, Effort
 from tiltjax.inference.run.context import Context, Points
+from tiltjax.inference.run.progress import Progress
 from tiltjax.likelihood.cuts import Cut
 from tiltjax.likelihood.subsample.choice import SAMPLING_SCALE
 from tiltjax.likelihood.subsample.surrogate import SoftCut, Surrogate
@@ -97,8 +99,9 @@ def _pooled(context: Context, cooling: Cooling, known: np.ndarray) -> Explored:
     moves = (cooling.path, cooling.temperature, before.last, [pooled] * POPULATIONS, float(before.step), 1.0)
     after = context.step("pooled moves", Moved, partial(move, *moves, context.random("pooled moves")))
     # Weighted draws owe nothing to the particles' own noise.
+    quiet = replace(context, progress=Progress())
     pilots = [
-        integrate(context.within(f"pilot {index}"), cooling.surrogate, *own, _PILOT_ERROR)
+        integrate(quiet.within(f"pilot {index}"), cooling.surrogate, *own, _PILOT_ERROR)
         for index, own in enumerate(zip(cooling.proposals, before.last.positions, strict=True))
     ]
     states, pilot = (

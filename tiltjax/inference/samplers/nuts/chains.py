@@ -31,8 +31,9 @@ _PROBES = 128
 _FEWEST_RATIOS = 40
 # After these rounds, a poor proposal is fitted again. Each stretch between leaves the posterior unchanged.
 _REFITS = (5, 15, 60)
-# Chains are thinned to about this many draws for each effective one, before the full data are evaluated.
-_DRAWS_PER_EFFECTIVE = 1.5
+# Thinning keeps at least this many draws for each effective one. With fewer, the noise of resampling adds more to the
+# chains' length than it saves in evaluations of the full data.
+_DRAWS_PER_EFFECTIVE = 3
 
 
 class Exact(NamedTuple):
